@@ -9,8 +9,11 @@ __version__ = "0.1.0"
 
 # Imported on first use: readers and `orray --help` must not pay for torch or Ray.
 _HOMES = {
+    "HSMM": "orray.temporal.hsmm",
+    "changepoints": "orray.pipelines.changepoints",
     "embed": "orray.pipelines.embed",
     "finetune": "orray.pipelines.finetune",
+    "hsmm": "orray.pipelines.hsmm",
     "ingest": "orray.pipelines.ingest",
     "load": "orray.pipelines.trained",
     "pretrain": "orray.pipelines.pretrain",

@@ -11,12 +11,14 @@ import orray
 from orray.errors import OrrayError, suggestion
 
 COMMANDS = {
-    "simulate": "Render a dataset, with labels and masks.",
-    "ingest": "Decode images, videos, sensor tables and labels into a dataset.",
-    "pretrain": "Train an encoder on unlabelled intensity and depth.",
+    "simulate": "Make a labelled dataset of ToF images, hysteroscopy trials or tracked people.",
+    "ingest": "Decode images, videos, sensor tables, body tracks and labels into a dataset.",
+    "pretrain": "Train an encoder on unlabelled intensity and depth, video or body tracks.",
     "embed": "Write the features of every frame to a Parquet file.",
-    "finetune": "Learn activities or masks from a share of the labels, and score the test cases.",
+    "finetune": "Learn activities, masks or actions from a share of the labels, and score the test cases.",
     "sweep": "Fine-tune over starts, label shares, seeds and hyperparameters, into one table.",
+    "changepoints": "Find the events that a progress model marks, and turn them into observables.",
+    "hsmm": "Segment trials into activities with a hidden semi-Markov model, from as few as one annotated.",
     "report": "Write the HTML page and tables of a run or a sweep.",
 }
 POSITIONAL = ("simulator", "source", "run")

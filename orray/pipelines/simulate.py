@@ -1,37 +1,49 @@
-"""`orray simulate`: a rendered dataset, with labels and masks."""
+"""`orray simulate`: a made-up dataset, with labels."""
 
+from importlib import import_module
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from orray import storage
-from orray.config import Config, Engine, Uri
+from orray.config import Config, Engine, Uri, flatten
 from orray.data.dataset import Dataset
+from orray.errors import OrrayError
 from orray.pipelines.ingest import store
+
+# The arguments of each simulator's `draft_cases`, before the seed.
+DEFAULTS: dict[str, dict[str, float]] = {
+    "tof": {"cases": 30, "seconds": 240, "fps": 1, "size": 96},
+    "hysteroscopy": {"cases": 38, "seconds": 180, "fps": 2, "size": 64},
+    "mesh": {"cases": 20, "seconds": 60, "fps": 30},
+}
 
 
 class SimulateConfig(Config):
-    simulator: Literal["tof"]
-    """What to simulate: tof is an operating room seen by four ToF cameras."""
+    simulator: Literal["tof", "hysteroscopy", "mesh"]
+    """An operating room seen by ToF cameras, myomectomies on a training simulator, or tracked staff."""
     out: Uri
     """Where the dataset goes."""
-    cases: PositiveInt = 30
-    """Number of operations."""
-    seconds: float = Field(240, ge=20)
-    """Typical length of a case, whose hours are compressed."""
-    fps: PositiveFloat = 1
-    """Frames a second."""
-    size: int = Field(96, ge=16, le=2048)
-    """Height of the 4:3 frames, in pixels."""
+    cases: PositiveInt | None = None
+    """Number of operations: 30 for tof, 38 for hysteroscopy, 20 for mesh."""
+    seconds: float | None = Field(None, ge=20)
+    """Typical length of a case: 240 for tof, 180 for hysteroscopy, 60 for mesh."""
+    fps: PositiveFloat | None = None
+    """Frames a second: 1 for tof, 2 for hysteroscopy, 30 for mesh."""
+    size: int | None = Field(None, ge=16, le=2048)
+    """Height of the frames in pixels: 96 for tof, 64 for hysteroscopy."""
     seed: NonNegativeInt = 0
-    """Fixes the rooms, the cases and the noise."""
+    """Fixes the scenes, the cases and the noise."""
     engine: Engine = "ray"
 
 
 def simulate(simulator: str, out: storage.Location, **settings: Any) -> Dataset:
-    """Render a dataset. Repeating the call finishes an interrupted one."""
-    config = SimulateConfig.parse(settings, {"simulator": simulator, "out": out})
-    from orray.data.simulators.tof_dataset import draft_cases  # Loads numba.
-
-    draft = draft_cases(config.cases, config.seconds, config.fps, config.size, config.seed)
+    """Make a dataset. Repeating the call finishes an interrupted one."""
+    given = {name: value for name, value in flatten(settings).items() if value is not None}
+    defaults = DEFAULTS.get(simulator, {})
+    config = SimulateConfig.parse(defaults, given, {"simulator": simulator, "out": out})
+    if config.size and "size" not in defaults:
+        raise OrrayError(f"The {simulator} simulator renders no images, so it takes no --size.")
+    module = import_module(f"orray.data.simulators.{simulator}_dataset")  # Only now, as it may load numba.
+    draft = module.draft_cases(*(getattr(config, name) for name in defaults), config.seed)
     return store(draft, config.out, config.engine)
