@@ -1,15 +1,13 @@
 """Sensor tables as recordings: one float32 array of rows and channels."""
 
-import hashlib
 import re
 from array import array
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from orray.data.dataset import Recording, digest
-from orray.data.shards import Rows
+from orray.data.arrays import array_jobs
+from orray.data.dataset import Recording
 from orray.data.table import Table
 from orray.data.writer import ShardJob
 from orray.errors import OrrayError
@@ -71,10 +69,4 @@ def sensor_jobs(sensors: Sensors, case: str, camera: str = "", offset: float = 0
         chunk_rows=CHUNK_ROWS,
         details={"channels": sensors.channels},
     )
-    jobs = []
-    for shard in range(recording.shards):
-        span = recording.shard_span(shard)
-        times, values = sensors.times[span.start : span.stop] + offset, sensors.values[span.start : span.stop]
-        source = digest(hashlib.sha256(times.tobytes() + values.tobytes()).hexdigest(), CHUNK_ROWS)
-        jobs.append(ShardJob(recording, shard, source, partial(Rows, times, {"sensors": values})))
-    return jobs
+    return array_jobs(recording, sensors.times + offset, {"sensors": sensors.values})

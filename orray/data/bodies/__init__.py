@@ -1,0 +1,1 @@
+"""Readers of tracked people: joint arrays, Kinect datasets and the output of mesh recovery."""
