@@ -142,6 +142,8 @@ class Dataset:
         counts = ", ".join(f"{splits.count(name)} {name}" for name in ("train", "val", "test"))
         rows: Counter[str] = Counter()
         for recording in self.index.recordings:
-            rows["sensor rows" if recording.kind == "sensors" else "frames"] += recording.rows
-        sizes = ", ".join(f"{count:,} {unit}" for unit, count in sorted(rows.items()))
+            rows[recording.kind] += recording.rows
+        tracks = sum(recording.kind == "joints" for recording in self.index.recordings)
+        units = {"images": "frames", "sensors": "sensor rows", "joints": f"frames in {tracks:,} tracks"}
+        sizes = ", ".join(f"{rows[kind]:,} {unit}" for kind, unit in units.items() if kind in rows)
         return f"{self.uri}: {sizes}, {len(splits):,} cases ({counts})"

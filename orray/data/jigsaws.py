@@ -11,7 +11,7 @@ from orray import storage
 from orray.data.dataset import Interval
 from orray.data.sensors import Sensors, sensor_jobs
 from orray.data.splits import assign_splits
-from orray.data.table import line_fault, read_text
+from orray.data.table import line_fault, read_numbers, spaced_fields
 from orray.data.video import index_video, video_jobs
 from orray.data.writer import Draft, ShardJob
 from orray.errors import OrrayError
@@ -98,14 +98,8 @@ def _find_files(task: str) -> tuple[dict[str, dict[str, tuple[str, str]]], list[
     return found, sorted(seen - used)
 
 
-def _fields(uri: str) -> Iterator[tuple[int, list[str]]]:
-    for line, text in enumerate(read_text(uri).splitlines(), 1):
-        if fields := text.split():
-            yield line, fields
-
-
 def _read_gestures(uri: str, trial: str) -> Iterator[Interval]:
-    for line, fields in _fields(uri):
+    for line, fields in spaced_fields(uri):
         if len(fields) != 3 or not (fields[0] + fields[1]).isdecimal() or int(fields[0]) > int(fields[1]):
             raise line_fault(
                 uri, line, f"{' '.join(fields)!r} is not a first frame, a last one and a gesture"
@@ -115,14 +109,5 @@ def _read_gestures(uri: str, trial: str) -> Iterator[Interval]:
 
 
 def _read_kinematics(uri: str) -> Sensors:
-    rows = []
-    for line, fields in _fields(uri):
-        if len(fields) != len(CHANNELS):
-            raise line_fault(uri, line, f"{len(fields)} values instead of {len(CHANNELS)}")
-        try:
-            rows.append(np.array(fields, np.float32))
-        except ValueError as error:
-            raise line_fault(uri, line, str(error)) from None
-    if not rows:
-        raise OrrayError(f"{uri} is empty.")
-    return Sensors(np.arange(len(rows)) / RATE, np.stack(rows), CHANNELS)
+    rows = read_numbers(uri, len(CHANNELS))
+    return Sensors(np.arange(len(rows)) / RATE, rows, CHANNELS)

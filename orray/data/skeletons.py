@@ -72,9 +72,9 @@ def choose_joints(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
         if not found:
             groups = [group for group, parts in GROUPS.items() if set(parts) & set(map(_part, names))]
             known = ["all", *groups, *names]
+            near = suggestion(word, [*known, *map(_part, names)])
             raise OrrayError(
-                f"This skeleton has no joint or group {word!r}.{suggestion(word, [*known, *map(_part, names)])} "
-                f"It has {', '.join(known)}."
+                f"This skeleton has no joint or group {word!r}.{near} It has {', '.join(known)}."
                 + ("" if groups else " To name its joints, ingest it with --skeleton.")
             )
         chosen.update(found)

@@ -10,6 +10,8 @@ from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 
+import numpy as np
+
 from orray import storage
 from orray.errors import OrrayError
 
@@ -30,6 +32,28 @@ def read_text(uri: str) -> str:
         return storage.read(uri).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise OrrayError(f"{uri} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+
+
+def spaced_fields(uri: str) -> Iterator[tuple[int, list[str]]]:
+    """The number and the fields of each line, in a file with spaces between fields and no header."""
+    for line, text in enumerate(read_text(uri).splitlines(), 1):
+        if fields := text.split():
+            yield line, fields
+
+
+def read_numbers(uri: str, width: int) -> np.ndarray:
+    """(N, width) float32 from such a file."""
+    rows = []
+    for line, fields in spaced_fields(uri):
+        if len(fields) != width:
+            raise line_fault(uri, line, f"{len(fields)} values instead of {width}")
+        try:
+            rows.append(np.array(fields, np.float32))
+        except ValueError as error:
+            raise line_fault(uri, line, str(error)) from None
+    if not rows:
+        raise OrrayError(f"{uri} is empty.")
+    return np.stack(rows)
 
 
 @dataclass(frozen=True)

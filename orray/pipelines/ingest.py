@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat
 
 from orray import storage
 from orray.config import Config, Engine, Uri
+from orray.data.bodies.kinect import draft_utd_mhad, draft_utkinect
 from orray.data.dataset import Dataset
 from orray.data.ingest import draft_manifest
 from orray.data.jigsaws import draft_jigsaws
@@ -22,7 +23,7 @@ class IngestConfig(Config):
     """The manifest or the folder that holds manifest.csv; with another layout, its folder."""
     out: Uri
     """Where the dataset goes."""
-    layout: Literal["manifest", "jigsaws"] = "manifest"
+    layout: Literal["manifest", "jigsaws", "utd-mhad", "utkinect"] = "manifest"
     """How the source is laid out."""
     labels: Uri | None = None
     """A table of labels for a manifest's cases: case, start, end, label."""
@@ -47,6 +48,10 @@ def _draft(config: IngestConfig) -> Draft:
         if config.labels:
             raise OrrayError("--labels goes with a manifest. JIGSAWS has its labels in transcriptions/.")
         return draft_jigsaws(config.source, config.size, config.fps, say)
+    if config.layout == "utd-mhad":
+        return draft_utd_mhad(config.source)
+    if config.layout == "utkinect":
+        return draft_utkinect(config.source)
     manifest = read_manifest(find_manifest(config.source), config.fps)
     if manifest.ignored:
         say(f"Ignoring the column(s) {', '.join(map(repr, manifest.ignored))}.")
