@@ -14,14 +14,14 @@ from orray.ops.muon import Muon
 
 
 class OptimizerConfig(Config):
-    name: Literal["larc", "sgd", "adamw", "muon"] = "larc"
-    """SGD inside LARC, plain SGD, AdamW, or Muon."""
+    name: Literal["larc", "sgd", "adam", "adamw", "rmsprop", "muon"] = "larc"
+    """SGD inside LARC, plain SGD, Adam, AdamW, RMSProp, or Muon."""
     lr: PositiveFloat = 0.1
     """Peak learning rate, for the global batch."""
     weight_decay: NonNegativeFloat = 1e-6
     """Applies to every parameter."""
     momentum: float = Field(0.9, ge=0, lt=1)
-    """Momentum, or AdamW's first beta."""
+    """Momentum, or Adam's first beta. RMSProp has none."""
     warmup: float = Field(0, ge=0, lt=1)
     """Share of the run over which the rate rises to its peak."""
     final_lr: float = Field(0.001, ge=0, le=1)
@@ -38,8 +38,10 @@ class OptimizerConfig(Config):
             return torch.optim.SGD(
                 parameters, self.lr, self.momentum, weight_decay=self.weight_decay, foreach=True
             )
-        betas = (self.momentum, 0.999)
-        return torch.optim.AdamW(parameters, self.lr, betas, weight_decay=self.weight_decay, fused=True)
+        if self.name == "rmsprop":
+            return torch.optim.RMSprop(parameters, self.lr, weight_decay=self.weight_decay, foreach=True)
+        adam, betas = torch.optim.Adam if self.name == "adam" else torch.optim.AdamW, (self.momentum, 0.999)
+        return adam(parameters, self.lr, betas, weight_decay=self.weight_decay, fused=True)
 
     def rate(self, step: int, steps: int) -> float:
         rising = int(self.warmup * steps)

@@ -19,6 +19,7 @@ from orray.evaluation.documents import METRICS, SUMMARY, SWEEP, read_document, r
 
 FORMAT_VERSION = 1
 KEPT_CHECKPOINTS = 2
+TAIL_BYTES = 16_384  # Of the metrics: enough for the latest rows.
 CONFIG, ORIGIN = "config.yaml", "run.json"
 # Settings that may change when a run resumes. The data is known by its fingerprint, not its path.
 FREE = {"data", "out", "engine", "workers", "device", "log_every", "checkpoint_every", "collapse_patience"}
@@ -98,10 +99,13 @@ class Run:
                 storage.remove(uri)
         return step
 
-    def metrics(self, last: int | None = None) -> list[dict[str, float]]:
-        """The logged rows, or those in the `last` bytes. A row that is still being written is left out."""
-        lines = storage.read(self.path(METRICS), last).split(b"\n")[:-1]
+    def metrics(self, recent: bool = False) -> list[dict[str, float]]:
+        """The logged rows, or only the `recent` ones. A row that is still being written is left out."""
+        lines = storage.read(self.path(METRICS), TAIL_BYTES if recent else None).split(b"\n")[:-1]
         return [json.loads(line) for line in lines if line.startswith(b"{")]
+
+    def last_row(self) -> dict[str, float]:
+        return self.metrics(recent=True)[-1]
 
     def summary(self) -> dict[str, Any] | None:
         """None until the run has finished."""
@@ -126,7 +130,9 @@ class Run:
     def save(self, step: int, state: dict[str, Any], is_best: bool = False) -> None:
         stamp = {"format_version": FORMAT_VERSION, "step": step}
         if is_best:  # First: a kill between the two repeats these steps, and so this write.
-            _write(self.checkpoint_uri("best"), stamp | {"method": state["method"], "best": state["best"]})
+            _write(
+                self.checkpoint_uri("best"), stamp | {key: state[key] for key in state.keys() - {"optimizer"}}
+            )
         _write(self.checkpoint_uri(step), stamp | state)
         for old in self.checkpoints()[:-KEPT_CHECKPOINTS]:
             storage.remove(self.checkpoint_uri(old))

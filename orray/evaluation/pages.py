@@ -11,7 +11,7 @@ from orray.evaluation import curves, pictures, text
 from orray.evaluation.activity import PREDICTIONS, stream_timelines
 from orray.evaluation.documents import SUMMARY, Document, read_series, read_summary
 from orray.evaluation.masks import OVERLAYS, read_overlays
-from orray.evaluation.sweeps import STATUSES, Cell, gather_cells
+from orray.evaluation.sweeps import STATUSES, UNTESTED, Cell, gather_cells
 from orray.evaluation.table import Table
 
 SIGNATURE = '<meta name="generator" content="orray report">'
@@ -32,7 +32,7 @@ def run_page(run: str, summary: Document, table: Table) -> str:
 def sweep_page(root: str, sweep: Document, table: Table) -> str:
     grid, counts = gather_cells(sweep), Counter(trial["status"] for trial in sweep["trials"])
     chosen = [trial for cells in grid.values() for cell in cells.values() for trial in cell.chosen]
-    tested = sweep["metric"] != "probe"
+    tested = sweep["metric"] not in UNTESTED
     return _render(
         "sweep.html",
         root,

@@ -8,6 +8,11 @@ from orray.errors import OrrayError
 from orray.evaluation.documents import NUMBER, Document, is_number, require
 
 STATUSES = ("done", "stopped", "failed", "pending")
+# The metrics of sweeps that pretrain, and so have no test scores: a caption and a heading for each.
+UNTESTED = {
+    "probe": ("Validation accuracy (%) of the few-label probe", "Probe"),
+    "progress": ("One minus the validation error (%) of remaining progress", "1 - MAE"),
+}
 _TRIAL = {
     "run": str,
     "row": str,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orray.evaluation.documents import Document, is_number
-from orray.evaluation.sweeps import Cell, gather_cells
+from orray.evaluation.sweeps import UNTESTED, Cell, gather_cells
 from orray.evaluation.text import (
     MISSING,
     brief,
@@ -97,8 +97,8 @@ def build_table(sweep: Document) -> Table:
     spread = f"mean ± standard deviation over {' or '.join(map(str, seeds))} seeds"
     name = "accuracy" if metric == "accuracy" else metric_name(metric)
     subject, columns = f"Test {name} (%) by share of labels", list(map(share, shares))
-    if metric == "probe":
-        subject, columns = "Validation accuracy (%) of the few-label probe", ["Probe"]
+    if metric in UNTESTED:
+        subject, *columns = UNTESTED[metric]
     caption = f"{subject}: {'one seed' if seeds == [1] else spread}."
     caption += _amounts(sweep["trials"], shares)
     rows = [[names[row], *(_entry(cells.get(labels)) for labels in shares)] for row, cells in grid.items()]

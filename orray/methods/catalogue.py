@@ -8,6 +8,7 @@ from orray.methods.mae import MaeConfig
 from orray.methods.order import OrderConfig
 from orray.methods.pace import PaceConfig
 from orray.methods.pretext import PretextConfig
+from orray.methods.progress import ProgressConfig
 from orray.methods.sela import SelaConfig
 from orray.methods.swav import SwavConfig
 
@@ -24,5 +25,6 @@ METHODS: dict[str, type[PretextConfig]] = {
         DeepClusterConfig(),
         SwavConfig(),
         MaeConfig(),
+        ProgressConfig(),
     )
 }

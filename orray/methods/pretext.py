@@ -19,10 +19,12 @@ MODALITIES = ("intensity", "depth")
 class Pretext(Method):
     """One encoder for intensity and depth, and whatever the objective puts on top of it."""
 
-    def __init__(self, encoder: EncoderConfig, views: ViewConfig, setting: Setting) -> None:
+    def __init__(
+        self, encoder: EncoderConfig, views: ViewConfig, setting: Setting, channels: int = 1
+    ) -> None:
         super().__init__()
         self.views, self.setting = views, setting
-        self.encoder, self.width = build_encoder(encoder.name, views.size)
+        self.encoder, self.width = build_encoder(encoder.name, views.size, channels)
 
     def start_from(self, encoder: nn.Module) -> None:
         self.encoder.load_state_dict(encoder.state_dict())
@@ -38,6 +40,9 @@ class PretextConfig(Config):
     name: str
 
     takes: ClassVar[Literal["frames", "clips"] | None] = None  # None for either.
+    track: ClassVar[str] = "tof"  # Tells the pipeline how to gather its batches.
+    streams: ClassVar[tuple[str, ...]] = MODALITIES
+    channels: ClassVar[int] = 1  # Of the encoder's input.
 
     def sampling(self, views: ViewConfig) -> Sampling:
         raise NotImplementedError

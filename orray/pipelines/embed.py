@@ -15,6 +15,7 @@ from orray.data.dataset import Dataset, Recording
 from orray.data.reader import Arrays, gather
 from orray.data.shards import read_shard
 from orray.engine import hardware
+from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.pipelines.placement import check_lasting, mapper
 from orray.pipelines.progress import say
@@ -44,8 +45,8 @@ def embed(model: storage.Location, data: storage.Location, out: storage.Location
     dataset, trained = Dataset.open(config.data), load(config.model)
     recordings = dataset.select(trained.sampling.streams)
     if skipped := len(dataset.index.recordings) - len(recordings):
-        say(f"Leaving out {skipped} recording(s) that lack intensity or depth.")
-    if trained.step != trained.config.steps:
+        say(f"Leaving out {skipped} recording(s) that lack {' or '.join(trained.sampling.streams)}.")
+    if Run(config.model).summary() is None:
         say(f"{config.model} is unfinished: using step {trained.step} of {trained.config.steps}.")
     shards = [(recording, shard) for recording in recordings for shard in range(recording.shards)]
     with (

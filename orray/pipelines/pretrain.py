@@ -10,8 +10,6 @@ from torch.nn import BatchNorm1d
 from orray import storage
 from orray.config import flatten, read_recipe
 from orray.data.dataset import Dataset
-from orray.data.plan import Plan
-from orray.data.reader import ShardSource, usual_period
 from orray.engine.events import write_hyperparameters
 from orray.engine.job import Job
 from orray.engine.loop import Report
@@ -19,16 +17,18 @@ from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.methods.base import Method, Setting
 from orray.pipelines import placement
+from orray.pipelines.material import Material, pairs
 from orray.pipelines.pretrain_config import PretrainConfig
-from orray.pipelines.probe import Probe
-from orray.pipelines.progress import TAIL_BYTES, say
+from orray.pipelines.progress import say
 from orray.pipelines.simulate import simulate
 from orray.pipelines.start import Start, find_start
 from orray.pipelines.training import provenance, train_stage
+from orray.pipelines.whole_videos import whole_videos
 
 DEMO = {"data": "~/orray-runs/demo-data", "out": "~/orray-runs/demo"}
 DEMO_STEPS, DEMO_CASES, DEMO_SECONDS = 300, 10, 90
 BOOKKEEPING = ("step", "lr", "time", "samples_per_second", "data_wait", "validation")
+TRACKS = {"tof": pairs, "progress": whole_videos}
 
 
 def pretrain(
@@ -57,24 +57,21 @@ def pretrain(
     if not demo:
         return run_pretrain(config)
     config.check()
+    if config.method.track != "tof":
+        raise OrrayError(f"--method {config.method.name} needs --data. `orray simulate` can make some.")
     say("No --data was given, so this trains on a simulated operating room.")
     with placement.cluster() if config.engine == "ray" else nullcontext():  # One cluster for both stages.
         simulate("tof", config.data, cases=DEMO_CASES, seconds=DEMO_SECONDS, engine=config.engine)
         return run_pretrain(config)
 
 
-def prepare(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Start, list[str]]:
-    """The job, its first weights and its cases. Refuses whatever can be refused without training."""
+def prepare(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Start, Material]:
+    """The job, its first weights and its data. Refuses whatever can be refused without training."""
     config.check()
-    sampling = config.method.sampling(config.views)
-    recordings = dataset.select(sampling.streams, "train")
-    plan = Plan(recordings, sampling, config.batch_size, config.seed, usual_period(dataset.uri, recordings))
-    source = ShardSource(dataset.uri, plan)
-    source.check()
-    start = find_start(config, dataset)
-    probe = Probe.of(dataset, config.whole_samples, config.probe) if config.probe else None
+    material = TRACKS[config.method.track](config, dataset)
+    source, start = material.source, find_start(config, dataset)
     build = partial(_build, config, start)
-    job = Job(config, config.seed, build, source, Run(config.out), probe, keeps_best=False)
+    job = Job(config, config.seed, build, source, Run(config.out), material.validate, material.keeps_best)
     method = config.build(
         Setting(config.batch_size, range(config.batch_size), job.steps, source.steps_per_epoch)
     )
@@ -84,7 +81,7 @@ def prepare(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Start, list[
             f"The head's batch norm needs two samples for each of {workers} workers. "
             "Raise --batch-size, lower --workers, or use --encoder.norm group."
         )
-    return job, start, sorted({recording.case for recording in plan.recordings})
+    return job, start, material
 
 
 def _build(config: PretrainConfig, start: Start, setting: Setting) -> Method:
@@ -97,10 +94,10 @@ def _build(config: PretrainConfig, start: Start, setting: Setting) -> Method:
 def run_pretrain(
     config: PretrainConfig, report: Report | None = None, notes: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    """`report` hears the probe's scores, and `notes` are shown in TensorBoard's HParams tab."""
+    """`report` hears the validation scores, and `notes` are shown in TensorBoard's HParams tab."""
     dataset = Dataset.open(config.data)
-    job, start, cases = prepare(config, dataset)
-    run, settings = job.run, config.model_dump() | {"steps": job.steps}
+    job, start, material = prepare(config, dataset)
+    run, cases, settings = job.run, material.cases, config.model_dump() | {"steps": job.steps}
     with run.claim(settings, dataset.index.fingerprint, sorted({*cases, *start.cases}), start.stamp):
         if summary := run.summary():
             say(f"{run.uri} is already complete.")
@@ -111,13 +108,15 @@ def run_pretrain(
         subject = (
             f"{config.encoder.name} by {config.method.name} on {samples:,} samples of {len(cases)} cases"
         )
-        train_stage(job, config, subject, "pairs", report)
-        rows = run.metrics(TAIL_BYTES)
+        with placement.cluster() if config.engine == "ray" else nullcontext():  # One for all folds.
+            train_stage(job, config, subject, material.unit, report)
+            figures = material.assess(job)
+        rows = run.metrics(recent=True)
         metrics = {name: value for name, value in rows[-1].items() if name not in BOOKKEEPING}
         metrics["loss"] = mean(row["loss"] for row in rows[-20:])
-        about = {"init": start.label, "steps": job.steps, "metrics": metrics}
-        if config.probe:
-            about["validation"] = metrics["probe"] = rows[-1]["validation"]
-        summary = run.finish(provenance(dataset) | about)
+        about = {"init": start.label, "steps": job.steps, "validation": figures.pop("validation", None)}
+        summary = run.finish(provenance(dataset) | about | {"metrics": metrics | figures})
+    if figures:
+        say("  ".join(f"{name} {value:.3f}" for name, value in figures.items()))
     say(f"Finished: {run.uri}")
     return summary

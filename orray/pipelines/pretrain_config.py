@@ -12,7 +12,7 @@ from orray.engine.job import LoopConfig
 from orray.errors import OrrayError, suggestion
 from orray.methods.base import Setting
 from orray.methods.catalogue import DEFAULT, METHODS
-from orray.methods.pretext import MODALITIES, Pretext, PretextConfig
+from orray.methods.pretext import Pretext, PretextConfig
 from orray.models.encoders import check_encoder
 from orray.pipelines import placement
 from orray.pipelines.probe import POOL
@@ -67,9 +67,13 @@ class PretrainConfig(LoopConfig, RunConfig):
         return fields
 
     @property
+    def channels(self) -> int:
+        return self.method.channels
+
+    @property
     def whole_samples(self) -> Sampling:
         """What the encoder takes, whatever else the method reads while it trains."""
-        return Sampling(MODALITIES, self.views.frames, self.views.stride)
+        return Sampling(self.method.streams, self.views.frames, self.views.stride)
 
     def check(self) -> None:
         self.check_batch(self.batch_size)

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from orray.engine.run import Run
 
 LOG_SECONDS = 15
-TAIL_BYTES = 16_384
 
 
 def say(message: str) -> None:
@@ -60,7 +59,7 @@ def following(run: Run, steps: int, batch_size: int, unit: str) -> Iterator[None
     line = _Line()
 
     def update() -> None:
-        if readings := [row for row in run.metrics(TAIL_BYTES) if "data_wait" in row]:
+        if readings := [row for row in run.metrics(recent=True) if "data_wait" in row]:
             line.show(describe(readings[-3:], steps, batch_size, unit))
 
     try:

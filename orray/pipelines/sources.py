@@ -16,7 +16,7 @@ from orray.models.weights import Weights
 
 HUB = "hf:"
 STARTS = ("scratch", "imagenet", "kinetics")
-GOOGLENET = "torchvision:googlenet"
+TORCHVISION = {"i3d": "torchvision:googlenet", "alexnet": "torchvision:alexnet"}  # By the encoder they start.
 HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 ENVELOPES = ("state_dict", "model_state_dict", "model")
 
@@ -30,8 +30,8 @@ Source = Annotated[str, BeforeValidator(_locate)]
 
 
 def imagenet_source(encoder: str) -> str:
-    if encoder == "i3d":
-        return GOOGLENET
+    if encoder in TORCHVISION:
+        return TORCHVISION[encoder]
     import timm
 
     card = timm.get_pretrained_cfg(encoder.removesuffix(INFLATED), allow_unregistered=True)
@@ -44,9 +44,9 @@ def imagenet_source(encoder: str) -> str:
 
 
 def read_weights(source: str) -> Weights:
-    """From GOOGLENET, hf:OWNER/NAME, hf:OWNER/NAME/FILE or the URI of a file."""
-    if source == GOOGLENET:
-        return _googlenet()
+    """From one of TORCHVISION, hf:OWNER/NAME, hf:OWNER/NAME/FILE or the URI of a file."""
+    if source in TORCHVISION.values():
+        return _from_torchvision(source.partition(":")[2])
     content = storage.read(_download(source) if source.startswith(HUB) else source)
     try:
         if content[8:9] == b"{":  # A safetensors header follows its 8-byte length.
@@ -91,16 +91,16 @@ def _download(source: str) -> str:
     raise OrrayError(f"Cannot fetch {source}: the hub is out of reach, or has no {' or '.join(files)} there.")
 
 
-def _googlenet() -> Weights:
-    from torchvision.models import GoogLeNet_Weights
+def _from_torchvision(model: str) -> Weights:
+    from torchvision.models import get_model_weights
 
-    published = GoogLeNet_Weights.IMAGENET1K_V1
+    published = get_model_weights(model)["IMAGENET1K_V1"]
     try:
         return dict(published.get_state_dict(check_hash=True, weights_only=True, progress=False))
     except (OSError, RuntimeError) as error:
         raise OrrayError(
             f"Cannot fetch {published.url}: {_reason(error)}. "
-            "Give --init a copy of that file, or use --encoder resnet18-3d."
+            "Give --init a copy of that file, or use --encoder resnet18 (resnet18-3d for clips)."
         ) from error
 
 

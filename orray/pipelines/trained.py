@@ -14,6 +14,7 @@ from orray.engine.feed import to_device
 from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.methods.base import Method, Setting
+from orray.methods.pretext import MODALITIES
 from orray.pipelines.pretrain_config import PretrainConfig
 
 
@@ -33,6 +34,8 @@ class Trained:
 
     def embed(self, intensity: np.ndarray, depth: np.ndarray) -> np.ndarray:
         """Features (N, width) of raw frames (N, H, W) or clips (N, T, H, W), with depth in millimetres."""
+        if self.sampling.streams != MODALITIES:
+            raise OrrayError(f"This model takes {' and '.join(self.sampling.streams)}. Use `orray embed`.")
         intensity, depth = np.asarray(intensity, np.float32), np.asarray(depth, np.float32)
         if not (np.isfinite(intensity) & (intensity >= 0)).all():
             raise OrrayError("Intensity must be as the camera gave it: finite, and not negative.")

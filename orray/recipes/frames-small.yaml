@@ -29,3 +29,9 @@ methods:
     steps: 1350
     encoder: {name: smallvit}
     method: {decoder_width: 64, decoder_depth: 2}
+  progress:
+    steps: 600
+    batch_size: 8
+    encoder: {norm: group}
+    views: {size: 32, min_area: 0.6, flip: true}
+    optimizer: {lr: 0.002}

@@ -18,6 +18,7 @@ METRICS = {
     "activity": ("map", "accuracy", "edit", "f1"),
     "segmentation": ("miou", "accuracy"),
     "pretraining": ("probe",),
+    "progress": ("progress",),
 }
 
 
@@ -48,10 +49,8 @@ def check_sweep(trials: Trials, dataset: Dataset, pretraining: dict[str, Pretrai
                 needed[init], config = unmade[init], config.model_copy(update={"init": "scratch"})
             if isinstance(config, FinetuneConfig):
                 task, start = str(config.task), _check_finetuning(config, dataset, bool(sweep.search))
-            elif config.probe:
-                task, start = "pretraining", pretrain.prepare(config, dataset)[1]
             else:
-                raise OrrayError(f"The row {row.name!r} has probe 0, which leaves nothing to score it by.")
+                task, start = _check_pretraining(config, dataset, row.name)
             tasks.add(task)
             stamps.append(start.stamp)
         starts[row.name] = digest(*stamps)
@@ -70,6 +69,14 @@ def _check_stand_in(sweep: SweepConfig) -> None:
         raise OrrayError(
             f"--init stands in for this recipe's run of {meant}, but {sweep.init} is one of {given}."
         )
+
+
+def _check_pretraining(config: PretrainConfig, dataset: Dataset, row: str) -> tuple[str, Start]:
+    job, start, _ = pretrain.prepare(config, dataset)
+    if not job.validate:
+        lack = "has probe 0" if config.method.track == "tof" else "has no validation cases"
+        raise OrrayError(f"The row {row!r} {lack}, which leaves nothing to score it by.")
+    return "pretraining" if config.probe else config.method.track, start
 
 
 def _check_finetuning(config: FinetuneConfig, dataset: Dataset, searches: bool) -> Start:

@@ -66,7 +66,7 @@ class SweepConfig(Config):
     finetune: str | None = None
     """The fine-tuning recipe that every trial starts from."""
     probe: str | None = None
-    """Instead, a pretraining recipe: trials then pretrain, and are scored by the few-label probe."""
+    """Instead, a pretraining recipe: trials then pretrain, and are scored by the probe or by their error."""
     init: Uri | None = None
     """A run for the rows that start from 'pretrained', instead of pretraining one."""
     kinetics: Source | None = None

@@ -9,6 +9,7 @@ from orray.engine.events import write_scores
 from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.evaluation.documents import METRICS
+from orray.methods.catalogue import METHODS
 from orray.pipelines.finetune import run_finetune
 from orray.pipelines.finetuning.config import FinetuneConfig
 from orray.pipelines.pretrain import run_pretrain
@@ -17,7 +18,8 @@ from orray.pipelines.sweeping.config import SweepConfig
 from orray.pipelines.sweeping.ledger import Trial
 from orray.pipelines.sweeping.search import Referee, Stopped
 
-PROBE_SHOTS = 3
+# Methods of the other tracks have a validation of their own.
+PROBED = {f"methods.{name}.probe": 3 for name, method in METHODS.items() if method.track == "tof"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Trials:
         own |= {"kinetics": sweep.kinetics} if sweep.kinetics else {}
         own |= {"seed": trial.seed, "workers": sweep.workers, "init": self.runs.get(str(init), init)}
         if sweep.probe:
-            return PretrainConfig.parse({"probe": PROBE_SHOTS}, *layers, own)
+            return PretrainConfig.parse(PROBED, *layers, own)
         return FinetuneConfig.parse(*layers, own, {"labels": trial.labels})
 
     def order(self, trial: Trial) -> Order:
