@@ -144,6 +144,7 @@ class Dataset:
         for recording in self.index.recordings:
             rows[recording.kind] += recording.rows
         tracks = sum(recording.kind == "joints" for recording in self.index.recordings)
-        units = {"images": "frames", "sensors": "sensor rows", "joints": f"frames in {tracks:,} tracks"}
+        tracked = f"frames in {tracks:,} track{'s' * (tracks != 1)}"
+        units = {"images": "frames", "sensors": "sensor rows", "joints": tracked}
         sizes = ", ".join(f"{rows[kind]:,} {unit}" for kind, unit in units.items() if kind in rows)
         return f"{self.uri}: {sizes}, {len(splits):,} cases ({counts})"

@@ -1,8 +1,10 @@
 """From a manifest to the draft of a dataset: its recordings and labels, on each case's one clock."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from orray.data.bodies.track import Track, track_jobs
 from orray.data.dataset import Interval
 from orray.data.frames import frame_jobs
 from orray.data.labels import Extent, frame_intervals, read_intervals, typical_period
@@ -20,10 +22,16 @@ class _Span(NamedTuple):
     end: float
     camera: str
     sensors: Take | None = None
+    person: str | None = None  # Of a track.
 
 
 def draft_manifest(
-    manifest: Manifest, size: int, depth_scale: float, fps: float | None, label_table: str | None = None
+    manifest: Manifest,
+    people: Iterable[tuple[Take, str, Track]],
+    size: int,
+    depth_scale: float,
+    fps: float | None,
+    label_table: str | None = None,
 ) -> Draft:
     jobs = list(frame_jobs(manifest.frames, size, depth_scale))
     labels: list[Interval] = []
@@ -35,7 +43,8 @@ def draft_manifest(
         spans[case].append(_Span(times[0], times[-1] + period, camera))
 
     channel_orders: dict[frozenset[str], list[str]] = {}
-    for take in sorted(manifest.takes, key=lambda take: (take.case, take.camera, take.stream)):
+    takes = [take for take in manifest.takes if take.stream != "joints"]
+    for take in sorted(takes, key=lambda take: (take.case, take.camera, take.stream)):
         shards, span = (
             _video(take, size, fps) if take.stream == "video" else _sensors(take, fps, channel_orders)
         )
@@ -44,9 +53,18 @@ def draft_manifest(
         if take.label:
             labels.append(Interval(take.case, take.camera, "", span.start, span.end, take.label))
 
+    for take, person, track in people:
+        jobs += track_jobs(track, take.case, take.camera, person)
+        span = _Span(
+            float(track.times[0]), float(track.times[-1]) + 1 / track.fps, take.camera, person=person
+        )
+        spans[take.case].append(span)
+        if take.label:
+            labels.append(Interval(take.case, take.camera, person, span.start, span.end, take.label))
+
     extents = {case: _extent(manifest, found) for case, found in spans.items()}
-    for (case, uri), table in manifest.label_tables.items():
-        labels += read_intervals(uri, extents, manifest.spellings, case, table.offset)
+    for (case, person, uri), table in manifest.label_tables.items():
+        labels += read_intervals(uri, extents, manifest.spellings, case, table.offset, person)
     if label_table:
         labels += read_intervals(label_table, extents, manifest.spellings)
 
@@ -84,4 +102,5 @@ def _extent(manifest: Manifest, spans: list[_Span]) -> Extent:
                 "Give them a row whose 'time' moves them onto the cameras' clock",
             )
     cameras = frozenset(span.camera for span in spans)
-    return Extent(min(span.start for span in spans), max(span.end for span in spans), cameras)
+    people = frozenset(span.person for span in spans if span.person is not None)
+    return Extent(min(span.start for span in spans), max(span.end for span in spans), cameras, people)

@@ -16,20 +16,30 @@ MAX_GAP_PERIODS = 2.5
 
 
 class Extent(NamedTuple):
-    """When a case was recorded, in seconds on its clock, and by which cameras."""
+    """When a case was recorded, in seconds on its clock, by which cameras, and who was tracked."""
 
     start: float
     end: float
     cameras: frozenset[str]
+    people: frozenset[str]
 
 
 def read_intervals(
-    uri: str, extents: Mapping[str, Extent], spellings: Spellings, case: str | None = None, offset: float = 0
+    uri: str,
+    extents: Mapping[str, Extent],
+    spellings: Spellings,
+    case: str | None = None,
+    offset: float = 0,
+    person: str = "",
 ) -> list[Interval]:
-    """The labels of one `case`, or of the cases that the table names, moved by `offset` seconds."""
+    """The labels of one `case`, or of the cases that the table names, moved by `offset` seconds.
+
+    They are of this `person` unless the table has a column for that.
+    """
     table = Table.read(uri, "label")
     required = REQUIRED if case else ("case", *REQUIRED)
-    table.check_spelling(("case", "camera", *REQUIRED))
+    tracked = any(extent.people for extent in extents.values())
+    table.check_spelling(("case", "camera", *REQUIRED, *(["person"] if tracked else [])))
     if missing := [name for name in required if name not in table.columns]:
         raise OrrayError(f"{uri} has no {missing[0]!r} column. It needs {', '.join(required)}.")
     intervals = []
@@ -47,6 +57,10 @@ def read_intervals(
         extent = extents[owner]
         if camera and camera not in extent.cameras:
             raise table.fault(line, f"case {owner!r} has no camera {camera!r}")
+        who = row.get("person", person) if extent.people else ""
+        if who and who not in extent.people:
+            known = ", ".join(sorted(extent.people - {""})) or "not named in the manifest"
+            raise table.fault(line, f"case {owner!r} has no person {who!r}. Its people are {known}")
         start, end = (table.seconds(line, name, row[name]) + offset for name in ("start", "end"))
         if end <= start:
             raise table.fault(line, f"the end {row['end']} is not after the start {row['start']}")
@@ -59,7 +73,7 @@ def read_intervals(
                 f"{start:.12g} to {end:.12g} is far outside case {owner!r}, which runs from "
                 f"{extent.start:.12g} to {extent.end:.12g} s. Give seconds, not frames or milliseconds",
             )
-        intervals.append(Interval(owner, camera, "", start, end, row["label"]))
+        intervals.append(Interval(owner, camera, who, start, end, row["label"]))
     if not intervals:
         raise OrrayError(f"{uri} has no labels{f' for case {case!r}' if case else ''}.")
     return intervals

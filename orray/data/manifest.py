@@ -16,8 +16,9 @@ from orray.data.table import Table, line_fault
 from orray.errors import OrrayError
 
 IMAGE_STREAMS = ("intensity", "depth", "mask")
-WHOLE_STREAMS = ("video", "sensors")
-COLUMNS = ("case", "camera", "time", "split", "group", "label", *IMAGE_STREAMS, *WHOLE_STREAMS, "joints")
+WHOLE_STREAMS = ("video", "sensors", "joints")
+COLUMNS = ("case", "camera", "time", "split", "group", "label", *IMAGE_STREAMS, *WHOLE_STREAMS)
+TRACK_COLUMNS = ("person", "fps")  # Read only beside `joints`.
 TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -35,7 +36,7 @@ class Frame(NamedTuple):
 
 
 class Take(NamedTuple):
-    """A file that holds a whole recording: a video or a sensor table."""
+    """A file that holds a whole recording: a video, a sensor table or tracked people."""
 
     line: int
     stream: str
@@ -45,6 +46,8 @@ class Take(NamedTuple):
     uri: str
     stamp: str
     label: str  # Of all of it.
+    person: str = ""
+    fps: float | None = None
 
 
 class LabelTable(NamedTuple):
@@ -60,7 +63,8 @@ class Manifest:
     # By case and camera, in order of time.
     frames: dict[tuple[str, str], list[Frame]] = field(default_factory=lambda: defaultdict(list))
     takes: list[Take] = field(default_factory=list)
-    label_tables: dict[tuple[str, str], LabelTable] = field(default_factory=dict)  # By case and URI.
+    # By case, person and URI.
+    label_tables: dict[tuple[str, str, str], LabelTable] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)  # Columns.
     spellings: Spellings = field(default_factory=Spellings)
 
@@ -80,19 +84,22 @@ def find_manifest(source: str) -> str:
 def read_manifest(uri: str, fps: float | None) -> Manifest:
     """Without a `time` column, the frames of a recording are taken in order at `fps`, or one a second."""
     table = Table.read(uri, "case")
-    table.check_spelling(COLUMNS)
+    known = COLUMNS + (TRACK_COLUMNS if "joints" in table.columns else ())
+    table.check_spelling(known)
     _check_no_hidden_split(table)
     reader = _Reader(table, fps or 1)
     for line, row in table.rows():
         reader.add(line, row)
     manifest = reader.manifest
-    manifest.ignored = [name for name in table.columns if name and name not in COLUMNS]
+    manifest.ignored = [name for name in table.columns if name and name not in known]
     if not manifest.groups:
         raise OrrayError(f"{uri} lists no frames or recordings.")
     for frames in manifest.frames.values():
         frames.sort(key=lambda frame: frame.time)
         _check_frames(manifest, frames)
     _check_cameras(manifest)
+    if "group" not in table.columns:
+        _group_by_person(manifest)
     return manifest
 
 
@@ -114,8 +121,6 @@ class _Reader:
     def add(self, line: int, row: dict[str, str]) -> None:
         self.manifest.spellings.check(self.table.uri, line, row, ("case", "camera", "group", "label"))
         self.add_case(line, row)
-        if row.get("joints"):
-            raise self.fault(line, "this version ingests images, videos and sensor tables, not 'joints'")
         images = [name for name in IMAGE_STREAMS if row.get(name)]
         wholes = [name for name in WHOLE_STREAMS if row.get(name)]
         if images and wholes:
@@ -125,7 +130,7 @@ class _Reader:
         elif set(images) - {"mask"}:
             self.add_frame(line, row, images)
         else:
-            raise self.fault(line, "no file under 'intensity', 'depth', 'video' or 'sensors'")
+            raise self.fault(line, "no file under 'intensity', 'depth', 'video', 'sensors' or 'joints'")
 
     def add_case(self, line: int, row: dict[str, str]) -> None:
         if not (case := row["case"]):
@@ -153,9 +158,10 @@ class _Reader:
     def add_takes(self, line: int, row: dict[str, str], streams: list[str]) -> None:
         case, label = row["case"], row.get("label", "")
         offset = self.table.seconds(line, "time", row["time"]) if row.get("time") else 0.0
+        person, fps = self.read_track(line, row) if "joints" in streams else ("", None)
         if self.names_table(label):
             uri, _ = self.find(line, label)
-            first = self.manifest.label_tables.setdefault((case, uri), LabelTable(line, offset))
+            first = self.manifest.label_tables.setdefault((case, person, uri), LabelTable(line, offset))
             if first.offset != offset:
                 raise self.fault(
                     line, f"line {first.line} has {label} at another time. Name it where its clock is shared"
@@ -168,9 +174,15 @@ class _Reader:
                 if (case, uri, offset) in self.sensor_tables:
                     continue
                 self.sensor_tables.add((case, uri, offset))
-            self.manifest.takes.append(
-                Take(line, stream, case, row.get("camera", ""), offset, uri, stamp, label)
-            )
+            take = Take(line, stream, case, row.get("camera", ""), offset, uri, stamp, label)
+            self.manifest.takes.append(take._replace(person=person, fps=fps) if stream == "joints" else take)
+
+    def read_track(self, line: int, row: dict[str, str]) -> tuple[str, float | None]:
+        self.manifest.spellings.check(self.table.uri, line, row, ("person",))
+        fps = self.table.number(line, "fps", row["fps"]) if row.get("fps") else None
+        if fps is not None and fps <= 0:
+            raise self.fault(line, f"the fps {row['fps']!r} is not above 0")
+        return row.get("person", ""), fps
 
     def names_table(self, label: str) -> bool:
         # Existence alone would not do: a folder is often named after its label, and a path may be misspelt.
@@ -201,9 +213,19 @@ def _check_frames(manifest: Manifest, frames: list[Frame]) -> None:
             raise manifest.fault(lacking.line, f"no {stream} file, though line {having.line} has one")
 
 
+def _group_by_person(manifest: Manifest) -> None:
+    """Clips of one person belong to one split, or the test would be of people seen in training."""
+    people = defaultdict(set)
+    for take in manifest.takes:
+        if take.stream == "joints":
+            people[take.case].add(take.person)
+    manifest.groups |= {case: names.pop() for case, names in people.items() if len(names) == 1}
+
+
 def _check_cameras(manifest: Manifest) -> None:
     lines = {(*key, "video"): frames[0].line for key, frames in manifest.frames.items()}
-    for take in manifest.takes:
+    # A camera may track several people, who are known only once their files are read.
+    for take in (take for take in manifest.takes if take.stream != "joints"):
         if (other := lines.setdefault((take.case, take.camera, take.stream), take.line)) != take.line:
             raise manifest.fault(
                 take.line, f"the same case and camera as line {other}. Give each recording its own 'camera'"

@@ -25,7 +25,7 @@ class Track:
     frame: Literal["room", "camera", "body"]
     up: Up
     joints: np.ndarray | None = None  # (N, J, 3) metres, NaN for a missing joint.
-    poses: np.ndarray | None = None  # (N, P, 3, 3): the global orientation, then SMPL's local rotations.
+    poses: np.ndarray | None = None  # (N, 24, 3, 3): the global orientation, then SMPL's local rotations.
     root: np.ndarray | None = None  # (N, 3): the person's place in the room or before the camera.
 
     @property
@@ -36,6 +36,9 @@ class Track:
 
 def seen_rows(track: Track) -> Track:
     """Without the rows that trackers fill with zeros or NaN, in order of time, and one row an instant."""
+    for name, rows in track.streams.items():
+        if track.times.shape != (len(rows),):
+            raise ValueError(f"a track has {track.times.size} frames, but {name} for {len(rows)}")
     seen = np.isfinite(track.times)
     if track.poses is not None:
         seen &= np.isfinite(track.poses).all((1, 2, 3))
@@ -66,7 +69,7 @@ def track_jobs(track: Track, case: str, camera: str = "", person: str = "", **mo
         numbers = [str(place) for place in range(track.joints.shape[1])]
         details["joints"] = numbers if track.skeleton == UNNAMED else SKELETONS[track.skeleton]
     if track.poses is not None:
-        details["poses"] = SKELETONS["smpl"][: track.poses.shape[1]]
+        details["poses"] = SKELETONS["smpl"]
     recording = Recording(
         case=case,
         camera=camera,
