@@ -23,6 +23,7 @@ class Motion:
         self.script = script
         self.posture = rng.normal(0, 0.025, (3, len(JOINTS), 1))
         self.stride = body.size * rng.uniform(0.9, 1.15)  # Metres in two steps.
+        self.leg = 0.85 * body.size
         self.swing, self.twist = rng.uniform(0.5, 1.3), rng.uniform(0.3, 0.55)
         self.hands = rng.uniform(0.7, 1.3) * np.array([[0.5], [1]])[:: -1 if rng.random() < 0.1 else 1]
         self.tempo = rng.uniform(0.8, 1.8)  # Of repeated movements, in hertz.
@@ -39,17 +40,18 @@ class Motion:
         pitch[SPINE] += lean / len(SPINE)
 
         # The legs keep pace with the ground, and each arm swings against its leg unless it is held up.
-        pace = (self.script.route(times, 1)[3] / 0.8).clip(0, 1.2)
+        pace = (self.script.route(times, 1)[3] / 0.4).clip(0, 1)
         phase = math.tau * walked / self.stride + np.array([[0], [math.pi]])
-        forward, lifted = pace * np.sin(phase), pace * np.cos(phase + 0.5).clip(0) ** 2
-        pitch[HIPS] -= 0.32 * forward + 0.25 * lifted
+        forward = pace * np.arcsin(0.97 * np.sin(phase))  # Nearly a zigzag, so a planted foot stays put.
+        lifted = pace * np.cos(phase + 0.3).clip(0) ** 2
+        pitch[HIPS] -= self.stride / (math.tau * self.leg) * forward + 0.25 * lifted
         pitch[KNEES] += 0.08 + 0.85 * lifted
-        pitch[ANKLES] -= 0.12 * forward
-        yaw[PELVIS] -= 0.07 * forward[0]
-        yaw[SPINE] += 0.04 * forward[0]
+        pitch[ANKLES] -= 0.1 * forward
+        yaw[PELVIS] -= 0.05 * forward[0]
+        yaw[SPINE] += 0.03 * forward[0]
 
         inward, raised, sideways, bent = arms.reshape(2, 4, -1).swapaxes(0, 1)
-        raised = raised - 0.25 * self.swing * forward * np.cos(bent).clip(0)
+        raised = raised - 0.2 * self.swing * forward * np.cos(bent).clip(0)
         reach = busy * self.hands * self.reaching.smooth(times).reshape(6, 2, -1)
         strength, slip = self.rhythm.smooth(times)
         stitch = busy * self.hands * strength.clip(0, 1.5) * np.sin(math.tau * self.tempo * times + slip)
@@ -72,7 +74,7 @@ class Motion:
         pitch[HEAD] += 0.04 + (1 - attention.sum(0)) * (0.07 + 0.6 * lean) + down
 
         # The weight moves from foot to foot: the hips slide over legs that stay put, and one knee gives.
-        shift, rock = 0.035 * np.tanh(self.shifting.smooth(times)) * (1 - pace.clip(0, 1))
+        shift, rock = 0.035 * np.tanh(self.shifting.smooth(times)) * (1 - pace)
         roll[PELVIS] += shift
         roll[HIPS] -= 2 * shift
         roll[SPINE] -= shift / 2
