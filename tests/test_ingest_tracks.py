@@ -127,6 +127,10 @@ def test_labels_go_to_their_person(tmp_path):
         ("a", "Ann", 1, 2, "walking"),
         ("a", "Bo", 1, 2, "observing"),
     ]
+    for column, name, message in (("Track", "Bo", "'track' to 'person'"), ("person", "bo", "'bo' is 'Bo'")):
+        (tmp_path / "all.csv").write_text(f"case,{column},start,end,label\na,{name},1,2,observing")
+        with pytest.raises(OrrayError, match=message):
+            run(tmp_path, fps=1, labels=tmp_path / "all.csv")
 
 
 def test_the_clips_of_one_person_share_a_split(tmp_path):

@@ -11,6 +11,7 @@ from orray.data.table import Table
 from orray.errors import OrrayError, suggestion
 
 REQUIRED = ("start", "end", "label")
+PERSON_LIKE = ("track", "track_id", "track id", "tid", "subject", "who")
 MAX_OVERRUN = 10  # Frame numbers overrun a recording 25 times, and milliseconds 1,000.
 MAX_GAP_PERIODS = 2.5
 
@@ -42,6 +43,10 @@ def read_intervals(
     table.check_spelling(("case", "camera", *REQUIRED, *(["person"] if tracked else [])))
     if missing := [name for name in required if name not in table.columns]:
         raise OrrayError(f"{uri} has no {missing[0]!r} column. It needs {', '.join(required)}.")
+    if "person" not in table.columns and any(len(extent.people) > 1 for extent in extents.values()):
+        # Ignoring it would give one person's labels to everyone in the room.
+        for name in (name for name in table.columns if name in PERSON_LIKE):
+            raise OrrayError(f"{uri}: rename the column {name!r} to 'person', or to something unlike it.")
     intervals = []
     for line, row in table.rows():
         owner, camera = row.get("case", case or ""), row.get("camera", "")
@@ -58,6 +63,7 @@ def read_intervals(
         if camera and camera not in extent.cameras:
             raise table.fault(line, f"case {owner!r} has no camera {camera!r}")
         who = row.get("person", person) if extent.people else ""
+        spellings.check(uri, line, {"person": who}, ("person",))
         if who and who not in extent.people:
             known = ", ".join(sorted(extent.people - {""})) or "not named in the manifest"
             raise table.fault(line, f"case {owner!r} has no person {who!r}. Its people are {known}")
