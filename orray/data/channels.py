@@ -12,8 +12,13 @@ from orray.errors import OrrayError, suggestion
 
 
 def choose_channels(recordings: Sequence[Recording], patterns: Sequence[str]) -> tuple[str, ...]:
-    """The channels of any of these recordings that match a pattern. Every pattern must match."""
-    names = list(dict.fromkeys(name for recording in recordings for name in recording.details["channels"]))
+    """The channels of any of these recordings that match a pattern."""
+    names = dict.fromkeys(name for recording in recordings for name in recording.details["channels"])
+    return match_channels(list(names), patterns)
+
+
+def match_channels(names: Sequence[str], patterns: Sequence[str]) -> tuple[str, ...]:
+    """Every pattern must match."""
     chosen: set[str] = set()
     for pattern in patterns:
         if not (found := {name for name in names if name == pattern or fnmatchcase(name, pattern)}):

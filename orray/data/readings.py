@@ -1,0 +1,76 @@
+"""Sensor tables as step functions: a row holds until the next, whether rows are regular or mark changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from orray.data.activities import TICK
+from orray.data.dataset import Recording
+from orray.data.shards import read_shard
+
+UNEVEN = 1.5  # A gap this many times the usual one, or that much shorter, is not a clock's jitter.
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Rows (N, C) at rising times (N,). The last one holds for `lasting` seconds. NaN is missing."""
+
+    time: np.ndarray
+    values: np.ndarray
+    channels: list[str]
+    lasting: float
+
+    @classmethod
+    def read(cls, root: str, recording: Recording, on_change: bool | None, max_gap: float) -> Readings:
+        """Unless `on_change` or the recording says which it is, uneven times mark a log of changes."""
+        shards = [
+            read_shard(recording.shard_uri(root, each), ["sensors"]) for each in range(recording.shards)
+        ]
+        time = np.concatenate([shard.time for shard in shards])
+        values = np.concatenate([shard.streams["sensors"] for shard in shards])
+        if on_change is None:
+            on_change = recording.details.get("on_change") or _is_uneven(time)
+        if on_change:
+            for column in values.T:
+                known = ~np.isnan(column)
+                # Where no reading repeats the last, a blank means "as before". Elsewhere it is a lost one.
+                if np.diff(column[known]).all():
+                    column[:] = column[np.maximum.accumulate(np.where(known, np.arange(len(known)), 0))]
+        return cls(time, values, recording.details["channels"], np.inf if on_change else max_gap)
+
+    def at(self, time: np.ndarray) -> np.ndarray:
+        """The row in force at each time: (T, C)."""
+        rows = np.searchsorted(self.time, time + TICK, side="right") - 1
+        return np.where(
+            ((rows >= 0) & (time <= self.time[-1] + self.lasting))[:, None], self.values[rows], np.nan
+        )
+
+    def around(self, time: np.ndarray, period: float) -> np.ndarray:
+        """Means (T, C) over the period around each of evenly spaced times, by how long each row held."""
+        edges = np.r_[time - period / 2, time[-1] + period / 2]
+        cuts = np.union1d(edges, self.time[(self.time > edges[0]) & (self.time < edges[-1])])
+        pieces, starts = self.at(cuts[:-1]), np.searchsorted(cuts, edges[:-1])
+        lengths = np.where(np.isnan(pieces), 0, np.diff(cuts)[:, None])
+        sums, spans = (
+            np.add.reduceat(np.nan_to_num(pieces) * lengths, starts),
+            np.add.reduceat(lengths, starts),
+        )
+        return (sums / np.where(spans > 0, spans, np.nan)).astype(np.float32)
+
+
+def _is_uneven(time: np.ndarray) -> bool:
+    gaps = np.diff(time)
+    return len(gaps) < 2 or bool((abs(np.log(gaps / np.median(gaps))) > np.log(UNEVEN)).any())
+
+
+def side_by_side(
+    tables: Sequence[Readings], blocks: Sequence[np.ndarray], channels: Sequence[str]
+) -> np.ndarray:
+    """(T, channels) from a block (T, C) of each table. Where two have a reading, the later one's counts."""
+    joined = np.full((len(blocks[0]), len(channels)), np.nan, np.float32)
+    for table, block in zip(tables, blocks, strict=True):
+        for name, column in zip(table.channels, block.T, strict=True):
+            if name in channels:
+                np.copyto(joined[:, channels.index(name)], column, where=~np.isnan(column))
+    return joined

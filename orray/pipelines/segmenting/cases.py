@@ -1,0 +1,64 @@
+"""A case's sensors, learned observables and labels, on one clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from orray.data.activities import TICK, UNLABELLED, Track
+from orray.data.dataset import Dataset, Interval, Recording
+from orray.data.readings import Readings, side_by_side
+from orray.data.shards import read_shard
+from orray.data.timelines import Clock
+from orray.pipelines.segmenting.config import HsmmConfig
+from orray.temporal.observables import MISSING, Observables
+
+
+@dataclass(frozen=True)
+class Case:
+    """At times (T,): each channel's latest reading and its mean over the step (T, C), and symbols (T, L)."""
+
+    name: str
+    time: np.ndarray
+    latest: np.ndarray
+    mean: np.ndarray
+    learned: np.ndarray
+
+
+def truth(intervals: Sequence[Interval], classes: Sequence[str], time: np.ndarray) -> np.ndarray:
+    return Track.of(intervals, classes).at(time) if intervals else np.full(len(time), UNLABELLED)
+
+
+def read_case(
+    config: HsmmConfig,
+    dataset: Dataset,
+    recordings: Sequence[Recording],
+    intervals: Sequence[Interval],
+    channels: Sequence[str],
+    observables: Observables | None,
+) -> Case:
+    name, sensors = recordings[0].case, config.sensors
+    tables = [
+        Readings.read(dataset.uri, each, sensors.on_change, sensors.max_gap)
+        for each in recordings
+        if each.kind == "sensors"
+    ]
+    end = max(table.time[-1] for table in tables)
+    if any(table.lasting == np.inf for table in tables):
+        # A log of changes does not say when its case ended.
+        others = [
+            each.shard_uri(dataset.uri, each.shards - 1) for each in recordings if each.kind != "sensors"
+        ]
+        ends = [read_shard(uri, []).time[-1] for uri in others] or [each.end - 3 * TICK for each in intervals]
+        end = max([end, *ends])
+    clock = Clock(config.rate, sensors.max_gap, causal=True)
+    instants = clock.between(min(table.time[0] for table in tables), end)
+    time = instants / config.rate
+    learned = np.full((len(time), len(observables.names) if observables else 0), MISSING)
+    if observables and name in observables.series:
+        series = observables.series[name]
+        rows = np.searchsorted(series.time, time + TICK, side="right") - 1
+        learned[rows >= 0] = series.values[rows[rows >= 0]]
+    latest = side_by_side(tables, [table.at(time) for table in tables], channels)
+    mean = side_by_side(tables, [table.around(time, 1 / config.rate) for table in tables], channels)
+    return Case(name, time, latest, mean, learned)

@@ -1,0 +1,98 @@
+"""The simulator paper's activity recognition: an HSMM on sensors, and on learned observables if given."""
+
+from collections import defaultdict
+from contextlib import nullcontext
+from functools import cache
+
+import numpy as np
+
+from orray import storage
+from orray.data.activities import UNLABELLED
+from orray.data.channels import choose_channels
+from orray.data.dataset import Dataset, Recording, digest
+from orray.errors import OrrayError
+from orray.pipelines import placement
+from orray.pipelines.segmenting.cases import Case, read_case
+from orray.pipelines.segmenting.observing import Observer
+from orray.pipelines.segmenting.results import Segmented
+from orray.pipelines.segmenting.splitting import Roles, assign_roles
+from orray.pipelines.segmenting.study import Study
+from orray.temporal.hsmm import HSMM
+from orray.temporal.hsmm.dynamics import Impossible
+from orray.temporal.observables import Observables
+
+
+class Sensing:
+    def __init__(self, study: Study) -> None:
+        config, dataset = study.config, study.dataset
+        self.study, self.recordings = study, defaultdict[str, list[Recording]](list)
+        for recording in dataset.index.recordings:
+            self.recordings[recording.case].append(recording)
+        self.tables = dataset.select(("sensors",))
+        wanted = set(choose_channels(self.tables, config.sensors.channels))
+        usable = {table.case for table in self.tables if wanted.intersection(table.details["channels"])}
+        self.folds = assign_roles(config, dataset, usable, usable & study.intervals.keys())
+        self.name, self.observables, self.seen, self.stamp = "HSMM on sensors", None, set[str](), ""
+        if config.observables:
+            self.observables = learned = Observables.read(config.observables)
+            _check_observables(learned, config.observables, dataset, self.folds)
+            self.name, self.seen = "HSMM on sensors and learned observables", set(learned.cases)
+            self.stamp = digest(
+                learned.names, [[part.tolist() for part in each] for each in learned.series.values()]
+            )
+        self.read = cache(self._read)  # Folds share their cases.
+
+    def _read(self, name: str, channels: tuple[str, ...]) -> Case:
+        config, dataset, intervals = self.study.config, self.study.dataset, self.study.intervals.get(name, ())
+        return read_case(config, dataset, self.recordings[name], intervals, channels, self.observables)
+
+    def fit(self, roles: Roles, folder: str) -> tuple[HSMM, list[Segmented]]:
+        """A fold's model, and its validation and test cases; without other folds, its training cases too."""
+        study, config, graph = self.study, self.study.config, self.study.activities(roles)
+        channels = choose_channels(
+            [each for each in self.tables if each.case in roles.train], config.sensors.channels
+        )
+        cases = [self.read(name, channels) for name in roles.train]
+        labels = [
+            study.labels(case.name, case.time, graph)
+            if case.name in roles.labelled
+            else np.full(len(case.time), UNLABELLED)
+            for case in cases
+        ]
+        if max(map(np.max, labels)) == UNLABELLED:
+            raise OrrayError(
+                f"No label of case {cases[0].name!r}, or of any other labelled case, falls on a step of its "
+                "sensors. Check that both count seconds on one clock, or raise --rate."
+            )
+        observer = Observer.fit(config, channels, cases)
+        levels = [
+            *(each.levels for each in observer.symbols),
+            *(self.observables.levels if self.observables else ()),
+        ]
+        model = HSMM(graph, levels, rate=config.rate, **config.model.model_dump())
+        table, lengths = np.vstack([observer(config, case) for case in cases]), [*map(len, labels)]
+        spread = config.engine == "ray" and len(table) >= config.ray_steps
+        with placement.mapper("ray", None, []) if spread else nullcontext(map) as apply:
+            try:
+                model.fit(table, lengths, np.concatenate(labels), apply)
+            except Impossible as error:
+                raise OrrayError(
+                    f"The graph {config.graph} has no way through the labels of case "
+                    f"{cases[error.trial or 0].name!r}."
+                ) from None
+        observer.save(storage.join(folder, "observer.json"))
+        others = [self.read(name, channels) for name in roles.val + roles.test]
+        return model, [
+            study.segment(model, case.name, case.time, model.evidence(observer(config, case)))
+            for case in others + ([] if config.cross_validate else cases)
+        ]
+
+
+def _check_observables(observables: Observables, uri: str, dataset: Dataset, folds: list[Roles]) -> None:
+    if observables.dataset != dataset.index.fingerprint:
+        raise OrrayError(
+            f"The observables in {uri} are of another dataset. Run `orray changepoints` on this one."
+        )
+    if leaked := sorted({case for roles in folds for case in roles.test} & set(observables.cases)):
+        fix = "Use the stored split, not --cross-validate" if folds[0].name else "Learn them without it"
+        raise OrrayError(f"The model behind {uri} has seen the test case {leaked[0]!r}. {fix}.")

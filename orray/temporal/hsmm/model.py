@@ -1,0 +1,183 @@
+"""The hidden semi-Markov model of the simulator paper's section 6.1, with hmmlearn's interface."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from orray import storage
+from orray.errors import OrrayError
+from orray.temporal.hsmm import em
+from orray.temporal.hsmm.dynamics import Dynamics
+from orray.temporal.hsmm.graph import TaskGraph
+from orray.temporal.hsmm.inputs import as_table, as_trials, spans
+from orray.temporal.hsmm.online import OnlineFilter
+from orray.temporal.hsmm.settings import Settings
+from orray.temporal.hsmm.start import begin
+from orray.temporal.hsmm.stored import assemble, take_apart
+
+FORMAT_VERSION = 1
+LEAST_PROBABILITY = 1e-6  # A classifier's "never" must not make every allowed sequence impossible.
+Optional = ArrayLike | None
+
+
+class HSMM:
+    """`activities` is their number, their names, or a task graph, whose seconds have `rate` steps each.
+
+    Observations `X` (T, F) are trials end to end, `lengths` long. The first columns are categorical, with
+    as many `levels` each, and the rest Gaussian. By default all are categorical if `X` holds integers, and
+    none otherwise. NaN and unknown symbols are missing. `labels` (T,) are activities, or -1 where unknown.
+    """
+
+    def __init__(
+        self,
+        activities: int | Sequence[str] | TaskGraph | storage.Location,
+        levels: Sequence[int] | None = None,
+        *,
+        rate: float = 1,
+        random_state: int | None = 0,
+        **settings: Any,
+    ) -> None:
+        self.graph, self.settings = TaskGraph.of(activities), Settings.parse(settings)
+        self.levels, self.rate, self.random_state = levels, rate, random_state
+        self.history_: list[float] = []  # The objective before each iteration of EM.
+        self._parameters: em.Parameters | None = None
+
+    @classmethod
+    def from_parameters(cls, startprob: ArrayLike, *more: Any, **named: Any) -> Self:
+        """A model with the parameters of `stored.assemble`."""
+        parameters = assemble(startprob, *more, **named)
+        model = cls(len(parameters.dynamics.start), temper=parameters.temper)
+        model._parameters = parameters
+        return model
+
+    def __getattr__(self, name: str) -> Any:
+        """After `fit`: startprob_, transmat_, shapes_, stay_, emissionprob_, means_ and covars_."""
+        parts = take_apart(parameters) if (parameters := vars(self).get("_parameters")) else {}
+        if name.endswith("_") and name[:-1] in parts:
+            return parts[name[:-1]]
+        raise AttributeError(f"This HSMM has no {name!r}.")
+
+    @property
+    def parameters(self) -> em.Parameters:
+        if self._parameters is None:
+            raise OrrayError("This HSMM has no parameters yet. Call `fit` first.")
+        return self._parameters
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.parameters.dynamics
+
+    def fit(
+        self, X: Optional, lengths: Optional = None, labels: Optional = None, spread: em.Map = map
+    ) -> Self:
+        """Start afresh from the labels and the graph, then run EM, with `spread` as the map over trials.
+
+        Without `X`, this learns transitions and durations from `labels`, which is all that `smooth` needs.
+        """
+        table, settings = as_table(np.empty((np.size(labels), 0)) if X is None else X), self.settings
+        found = table.max(0).clip(0) + np.int64(1) if table.dtype.kind != "f" else ()
+        levels = np.array(found if self.levels is None else self.levels, np.int64)
+        if levels.ndim != 1 or (levels < 1).any():
+            raise OrrayError(
+                f"The levels must be a positive number for each categorical column, not {levels}."
+            )
+        trials = [
+            trial if trial.labels.max() >= 0 else trial._replace(weight=settings.unlabelled_weight)
+            for trial in as_trials(table, lengths, labels, levels, len(self.graph.names))
+        ]
+        random, history = np.random.default_rng(self.random_state), []
+        parameters, prior = begin(self.graph, levels, trials, settings, self.rate, random)
+        for _ in range(settings.n_iter):
+            objective, parameters = em.step(
+                parameters, trials, prior, settings.covariance_type == "diag", spread
+            )
+            history.append(objective)
+            if len(history) > 1 and abs(objective - history[-2]) < settings.tol * len(table):
+                break
+        self._parameters, self.history_ = parameters, history
+        return self
+
+    def _evidence(
+        self, X: ArrayLike, lengths: Optional = None, labels: Optional = None
+    ) -> Iterator[np.ndarray]:
+        table, levels = as_table(X), self.parameters.categorical.levels
+        if table.shape[1] != (width := len(levels) + self.parameters.gaussian.means.shape[1]):
+            raise OrrayError(f"This HSMM has {width} observable(s), but the data has {table.shape[1]}.")
+        return map(self.parameters.evidence, as_trials(table, lengths, labels, levels, len(self.graph.names)))
+
+    def evidence(self, X: ArrayLike) -> np.ndarray:
+        """log P(each step's observation | each activity): (T, K), times `temper`."""
+        return next(self._evidence(X))
+
+    def score(self, X: ArrayLike, lengths: Optional = None, labels: Optional = None) -> float:
+        """log P(X), or log P(X, labels)."""
+        return sum(map(self.dynamics.likelihood, self._evidence(X, lengths, labels)))
+
+    def predict_proba(self, X: ArrayLike, lengths: Optional = None, labels: Optional = None) -> np.ndarray:
+        """P(activity at t | the whole trial): (T, K)."""
+        return np.concatenate([self.dynamics.expect(each)[1] for each in self._evidence(X, lengths, labels)])
+
+    def decode(
+        self, X: ArrayLike, lengths: Optional = None, labels: Optional = None
+    ) -> tuple[float, np.ndarray]:
+        """log P(X, activities) for the most probable activities (T,), and those."""
+        scores, paths = zip(*map(self.dynamics.decode, self._evidence(X, lengths, labels)), strict=True)
+        return sum(scores), np.concatenate(paths)
+
+    def predict(self, X: ArrayLike, lengths: Optional = None, labels: Optional = None) -> np.ndarray:
+        return self.decode(X, lengths, labels)[1]
+
+    def filter(self, X: ArrayLike, lengths: Optional = None) -> np.ndarray:
+        """P(activity at t | the trial up to t): (T, K)."""
+        return np.concatenate([*map(self.dynamics.filter, self._evidence(X, lengths))])
+
+    def online(self) -> OnlineFilter:
+        """`filter` for a trial that arrives step by step."""
+        return OnlineFilter(self.dynamics, self.evidence)
+
+    def classifier_evidence(self, probabilities: ArrayLike) -> np.ndarray:
+        table = as_table(probabilities)
+        if table.shape[1] != len(self.graph.names) or not (table >= 0).all():
+            raise OrrayError(f"Give probabilities (steps, {len(self.graph.names)}): no logits, and no NaN.")
+        return self.settings.temper * np.log(table.clip(LEAST_PROBABILITY), dtype=float, order="C")
+
+    def smooth(self, probabilities: ArrayLike, lengths: Optional = None) -> np.ndarray:
+        """The best activities (T,), with a classifier's probabilities (T, K) in place of the emissions."""
+        evidence = self.classifier_evidence(probabilities)
+        return np.concatenate(
+            [self.dynamics.decode(evidence[span])[1] for span in spans(len(evidence), lengths)]
+        )
+
+    def sample(self, n_samples: int = 1, random_state: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Observations (T, F) and activities (T,) of one trial."""
+        random = np.random.default_rng(self.random_state if random_state is None else random_state)
+        path = self.dynamics.sample(n_samples, random)
+        symbols, values = (
+            each.sample(path, random) for each in (self.parameters.categorical, self.parameters.gaussian)
+        )
+        return np.hstack([symbols, values]) if values.size else symbols, path
+
+    def save(self, location: storage.Location) -> None:
+        document = {
+            "format_version": FORMAT_VERSION,
+            "graph": self.graph.model_dump(),
+            "settings": self.settings.model_dump() | {"rate": self.rate},
+            "parameters": take_apart(self.parameters),
+        }
+        storage.write(storage.resolve(location), json.dumps(document, default=np.ndarray.tolist).encode())
+
+    @classmethod
+    def load(cls, location: storage.Location) -> Self:
+        try:
+            document = json.loads(storage.read(uri := storage.resolve(location)))
+            if document["format_version"] > FORMAT_VERSION:
+                raise OrrayError(f"{uri} has format version {document['format_version']}. Upgrade orray.")
+            model = cls(TaskGraph.parse(document["graph"]), **document["settings"])
+            model._parameters = assemble(**document["parameters"], temper=model.settings.temper)
+        except (ValueError, KeyError, TypeError) as error:
+            raise OrrayError(f"{uri} is damaged, or is not a stored HSMM.") from error
+        model.levels = model._parameters.categorical.levels.tolist()
+        return model
