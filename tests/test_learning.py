@@ -86,7 +86,9 @@ def arithmetic(recipe, method):
 
 @pytest.mark.parametrize(("recipe", "kind"), [("frames-small", "frames"), ("video-small", "clips")])
 def test_a_small_recipe_gives_every_method_the_same_arithmetic(recipe, kind):
-    methods = [name for name, method in METHODS.items() if method.takes in (None, kind)]
+    methods = [
+        name for name, method in METHODS.items() if method.track == "tof" and method.takes in (None, kind)
+    ]
     counts = {name: arithmetic(recipe, name) for name in methods}
     ratios = {name: count / counts["crossmodal"] for name, count in counts.items()}
     assert ratios.pop("contrast") < 0.8  # The rest is left for Muon's own arithmetic.

@@ -22,7 +22,11 @@ RANGE = [{"setting": "temporal.optimizer.lr", "low": 1e-4, "high": 1.0, "log": T
 
 def ledger_of(out, **settings):
     return Ledger(
-        SweepConfig.parse({"data": "data", "out": out, "finetune": "activity"}, settings), "map", False, {}
+        SweepConfig.parse({"data": "data", "out": out, "finetune": "activity"}, settings),
+        "activity",
+        "map",
+        False,
+        {},
     )
 
 
@@ -221,10 +225,10 @@ def test_only_some_rows_can_run_and_the_others_keep_what_they_have(tmp_path):
 
 def test_a_row_whose_first_weights_have_changed_is_refused(tmp_path):
     config = ledger_of(tmp_path).config
-    Ledger(config, "map", False, {"scratch": "these"})
-    Ledger(config, "map", False, {})
+    Ledger(config, "activity", "map", False, {"scratch": "these"})
+    Ledger(config, "activity", "map", False, {})
     with pytest.raises(orray.OrrayError, match="'scratch' began from other weights"):
-        Ledger(config, "map", False, {"scratch": "those"})
+        Ledger(config, "activity", "map", False, {"scratch": "those"})
 
 
 def test_a_search_gets_the_pretraining_that_it_names_and_rows_left_out_are_not_looked_at(rooms, tmp_path):

@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from orray.evaluation.pictures import colour, data_uri
 from orray.evaluation.sweeps import Cell
-from orray.evaluation.text import metric_name, one_line, share
+from orray.evaluation.text import one_line, share
 
 POINTS, LONGEST_NAME = 250, 44
 MARKERS = "osD^vP<X>"
@@ -49,7 +49,7 @@ def _svg(axes: Axes) -> str:
     return data_uri(content.getvalue(), "svg+xml")
 
 
-def label_efficiency(grid: Mapping[str, Mapping[float, Cell]], metric: str, simulated: bool) -> str:
+def label_efficiency(grid: Mapping[str, Mapping[float, Cell]], score: str, simulated: bool) -> str:
     """Each row's mean against the share of labels, in a band of one standard deviation."""
     shares = sorted({labels for cells in grid.values() for labels in cells})
     with _axes((10, max(4.2, 0.25 * len(grid))), simulated) as axes:
@@ -61,7 +61,7 @@ def label_efficiency(grid: Mapping[str, Mapping[float, Cell]], metric: str, simu
             axes.plot(list(cells), mean, marker=marker, markersize=5, linewidth=1.8, color=shade)
             axes.fill_between(list(cells), mean - spread, mean + spread, color=shade, alpha=0.1, linewidth=0)
             axes.vlines(list(cells), mean - spread, mean + spread, color=shade, alpha=0.5, linewidth=1)
-        axes.set(xscale="log", xlabel="Share of labels", ylabel=f"{one_line(metric_name(metric))} on test, %")
+        axes.set(xscale="log", xlabel="Share of labels", ylabel=f"{one_line(score)} on test, %")
         axes.set_xlim(shares[0] / 1.12, shares[-1] * 1.12)
         axes.set_xticks(shares, map(share, shares))
         axes.minorticks_off()

@@ -52,13 +52,21 @@ def read_summary(run: str) -> Document:
     require(summary["dataset"], {"uri": str, "fingerprint": str, "simulated": bool}, uri)
     groups = [summary["metrics"]]
     if "task" in summary:
-        about = {"task": ("activity", "segmentation"), "init": str, "labels": NUMBER}
+        about = {"task": ("activity", "segmentation", "action"), "init": str, "labels": NUMBER}
         scores = {"classes": list, "by_class": dict, "by_case": dict, "confusion": list}
         require(summary, about | scores | {"validation": NUMBER | None}, uri)
         size, rows = len(summary["classes"]), summary["confusion"]
         if not size or [isinstance(row, list) and sum(map(is_number, row)) for row in rows] != [size] * size:
             raise OrrayError(f"{uri} is damaged: its confusion matrix does not fit its {size} classes.")
         groups += [*summary["by_class"].values(), *summary["by_case"].values()]
+    require(summary, {"people": list | None, "classes": list if "people" in summary else object}, uri)
+    for person in summary.get("people") or []:
+        require(
+            person,
+            dict.fromkeys(("case", "camera", "person"), str) | {"seconds": dict, "no_data": NUMBER},
+            uri,
+        )
+        require(person["seconds"], dict.fromkeys(summary["classes"], NUMBER), uri)
     for figures in groups:
         require(figures, {}, uri)
         require(figures, dict.fromkeys(figures, NUMBER | None), uri)

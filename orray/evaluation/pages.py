@@ -1,6 +1,7 @@
 """The HTML page of a run or a sweep: one file, with no scripts and nothing to fetch."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -11,13 +12,16 @@ from orray.evaluation import curves, pictures, text
 from orray.evaluation.activity import PREDICTIONS, stream_timelines
 from orray.evaluation.documents import SUMMARY, Document, read_series, read_summary
 from orray.evaluation.masks import OVERLAYS, read_overlays
-from orray.evaluation.sweeps import STATUSES, UNTESTED, Cell, gather_cells
+from orray.evaluation.people import TIMELINES, read_people
+from orray.evaluation.people_pictures import draw_scenes
+from orray.evaluation.sweeps import STATUSES, UNTESTED, Cell, gather_cells, is_study
 from orray.evaluation.table import Table
 
 SIGNATURE = '<meta name="generator" content="orray report">'
 # The most timelines and overlays on a run's page, and in each panel of a sweep's.
 RUN_EXAMPLES = {"activity": 200, "segmentation": 12}
 PANEL_EXAMPLES = {"activity": 4, "segmentation": 2}
+PEOPLE = 200
 MATRIX_CLASSES = 24  # A larger confusion matrix has no room for its numbers, and becomes an image.
 
 
@@ -26,20 +30,23 @@ def run_page(run: str, summary: Document, table: Table) -> str:
     names = sorted(series, key=lambda name: name != "loss")
     plots = {name: curves.training_curve(series[name], table.simulated) for name in names}
     evidence = _evidence(run, summary, RUN_EXAMPLES) if "task" in summary else None
-    return _render("run.html", run, table, summary=summary, evidence=evidence, curves=plots)
+    drawable = "people" in summary and storage.exists(uri := storage.join(run, TIMELINES))
+    people = {"scenes": list(draw_scenes(read_people(uri, PEOPLE))) if drawable else [], "limit": PEOPLE}
+    return _render("run.html", run, table, summary=summary, evidence=evidence, curves=plots, people=people)
 
 
 def sweep_page(root: str, sweep: Document, table: Table) -> str:
     grid, counts = gather_cells(sweep), Counter(trial["status"] for trial in sweep["trials"])
     chosen = [trial for cells in grid.values() for cell in cells.values() for trial in cell.chosen]
     tested = sweep["metric"] not in UNTESTED
+    name, plotted = text.metric_name(sweep["metric"], table.task), chosen and tested and not is_study(sweep)
     return _render(
         "sweep.html",
         root,
         table,
         metric=sweep["metric"],
         counts={status: counts[status] for status in STATUSES if counts[status]},
-        curve=curves.label_efficiency(grid, sweep["metric"], table.simulated) if chosen and tested else None,
+        curve=curves.label_efficiency(grid, name, table.simulated) if plotted else None,
         tested=tested,
         chosen=chosen,
         rivals=[] if tested else [trial for trial in sweep["trials"] if trial["validation"] is not None],
@@ -66,7 +73,7 @@ def _evidence(run: str, summary: Document, limits: dict[str, int]) -> Document:
     task, counts = summary["task"], np.array(summary["confusion"])
     fractions = counts / counts.sum(1, keepdims=True).clip(1)
     file = PREDICTIONS if task == "activity" else OVERLAYS
-    if not storage.exists(uri := storage.join(run, file)):
+    if task == "action" or not storage.exists(uri := storage.join(run, file)):
         examples = []
     elif task == "activity":
         examples = [pictures.draw_timeline(timeline) for timeline in stream_timelines(uri, limits[task])]
@@ -82,7 +89,7 @@ def _evidence(run: str, summary: Document, limits: dict[str, int]) -> Document:
         "heat_map": pictures.heat_map(fractions) if len(counts) > MATRIX_CLASSES else None,
         "file": file,
         "examples": examples,
-        "limit": limits[task],
+        "limit": limits.get(task),
     }
 
 
@@ -94,7 +101,8 @@ def _render(template: str, source: str, table: Table, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (text.brief, text.metric_name, text.percent, text.share, pictures.colour)
+    filters = (text.brief, text.duration, text.percent, text.share, text.who, pictures.colour)
     environment.filters |= {function.__name__: function for function in filters}
+    environment.filters["metric_name"] = partial(text.metric_name, task=table.task)
     name = source.rsplit("/", 1)[-1]
     return environment.get_template(template).render(content, table=table, name=name, signature=SIGNATURE)

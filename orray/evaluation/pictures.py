@@ -3,7 +3,6 @@
 import base64
 import colorsys
 import io
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from matplotlib.image import imsave
 
 from orray.evaluation.activity import UNLABELLED, Timeline
 from orray.evaluation.masks import IGNORE, Overlay
+from orray.evaluation.text import duration
 
 STRIP_COLUMNS, OVERLAY_SIDE = 1000, 256
 BLUE, RED = (37, 99, 176), (200, 45, 45)
@@ -53,6 +53,11 @@ def heat_map(fractions: np.ndarray) -> str:
     return _encode(_tint(fractions, BLUE))
 
 
+def strip(labels: np.ndarray) -> str:
+    """(T,) class indices as an image one pixel high, transparent at -1."""
+    return _encode(_paint(labels[None], UNLABELLED))
+
+
 def draw_timeline(timeline: Timeline) -> dict[str, str]:
     """Strips one pixel high: truth, prediction, and errors, darker where more frames are wrong."""
     time, truth, prediction = timeline.time, timeline.truth, timeline.prediction
@@ -64,9 +69,9 @@ def draw_timeline(timeline: Timeline) -> dict[str, str]:
     errors = np.add.reduceat(wrong, first) / np.diff(first, append=len(time)).clip(1)
     return {
         "case": timeline.case,
-        "length": str(timedelta(seconds=round(edges[-1] - edges[0]))),
-        "truth": _encode(_paint(truth[None, first], UNLABELLED)),
-        "prediction": _encode(_paint(prediction[None, first], UNLABELLED)),
+        "length": duration(edges[-1] - edges[0]),
+        "truth": strip(truth[first]),
+        "prediction": strip(prediction[first]),
         "errors": _encode(_tint(np.sqrt(errors[None]), RED)),
     }
 

@@ -45,3 +45,10 @@ def count_pairs(truth: np.ndarray, prediction: np.ndarray, classes: int) -> np.n
 def precision_and_recall(confusion: np.ndarray) -> dict[str, np.ndarray]:
     right = confusion.diagonal()
     return {"precision": ratio(right, confusion.sum(0)), "recall": ratio(right, confusion.sum(1))}
+
+
+def widen(probabilities: np.ndarray, known: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """A class that training never met has probability 0, and so counts against the model."""
+    wide = np.zeros((len(probabilities), len(classes)), np.float32)
+    wide[:, [classes.index(name) for name in known]] = probabilities
+    return wide

@@ -3,6 +3,7 @@
 import math
 import statistics
 from dataclasses import dataclass
+from typing import Any
 
 from orray.errors import OrrayError
 from orray.evaluation.documents import NUMBER, Document, is_number, require
@@ -22,15 +23,17 @@ _TRIAL = {
     "status": STATUSES,
     "validation": NUMBER | None,
     "metrics": dict | None,
+    "by_class": dict | None,
 }
 
 
 @dataclass(frozen=True)
 class Cell:
-    """The trials of one row at one share of the labels."""
+    """The trials of one row at one share of the labels, scored on all classes or on the one named `of`."""
 
     trials: list[Document]
     metric: str
+    of: str | None = None
 
     @property
     def seeds(self) -> list[int]:
@@ -42,11 +45,15 @@ class Cell:
         done = [trial for trial in self.trials if trial["status"] == "done"]
         rivals = ([trial for trial in done if trial["seed"] == seed] for seed in self.seeds)
         best = (max(trials, key=_validation) for trials in rivals if trials)
-        return [trial for trial in best if is_number((trial.get("metrics") or {}).get(self.metric))]
+        return [trial for trial in best if is_number(self._score(trial))]
 
     @property
     def scores(self) -> list[float]:
-        return [trial["metrics"][self.metric] for trial in self.chosen]
+        return [self._score(trial) for trial in self.chosen]
+
+    def _score(self, trial: Document) -> Any:
+        figures = trial.get("metrics") if self.of is None else (trial.get("by_class") or {}).get(self.of)
+        return (figures or {}).get(self.metric)
 
     @property
     def mean(self) -> float | None:
@@ -68,6 +75,11 @@ class Cell:
 
 def _validation(trial: Document) -> float:
     return trial["validation"] if is_number(trial.get("validation")) else -math.inf
+
+
+def is_study(sweep: Document) -> bool:
+    """Whether it compares models of actions at one share of the labels, and so has room for every score."""
+    return sweep.get("task") == "action" and len({trial["labels"] for trial in sweep["trials"]}) == 1
 
 
 def gather_cells(sweep: Document) -> dict[str, dict[float, Cell]]:

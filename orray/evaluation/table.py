@@ -2,24 +2,34 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from orray.evaluation.documents import Document, is_number
-from orray.evaluation.sweeps import UNTESTED, Cell, gather_cells
+from orray.evaluation.sweeps import UNTESTED, Cell, gather_cells, is_study
 from orray.evaluation.text import (
     MISSING,
     brief,
+    duration,
     for_latex,
     for_markdown,
     for_spreadsheet,
     metric_name,
     percent,
     share,
+    who,
     width,
 )
 
 STAND_IN = "inflated ImageNet"
+STUDIED, STUDIED_CLASSES = ("accuracy", "precision", "recall", "f1", "auprc"), 4
+TITLES = {"activity": "Activity recognition", "segmentation": "Segmentation", "action": "Action recognition"}
+Grid = dict[str, dict[float, Cell]]
+Columns = tuple[
+    str, list[str], Sequence[Sequence[Cell | None]]
+]  # What they show, their headings, and each row's cells.
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Table:
     """The unrounded figures, one a line of the CSV."""
     best: set[tuple[int, int]] = field(default_factory=set)
     """The (row, column) of each entry to set in bold."""
+    task: str = ""
 
     @property
     def _heading(self) -> str:
@@ -78,32 +89,52 @@ class Table:
 
 
 def build_table(sweep: Document) -> Table:
-    """The label-efficiency table: a row for each method, a column for each share of the labels."""
-    grid, metric = gather_cells(sweep), sweep["metric"]
+    """A row for each method, and a column for each share of the labels or, in a study, for each score."""
+    grid, task = gather_cells(sweep), sweep.get("task", "")
     shares = sorted({labels for cells in grid.values() for labels in cells})
-    names = {row: _name(row, cells) for row, cells in grid.items()}
+    subject, headings, lines = (_by_score if is_study(sweep) else _by_share)(sweep, grid, shares)
+    names = [_name(row, cells) for row, cells in grid.items()]
     records = [
-        {"row": names[row], "labels": labels, "metric": metric, "mean": cell.mean, "std": cell.deviation}
+        {"row": name, "labels": cell.trials[0]["labels"], "metric": cell.metric}
+        | ({"class": cell.of} if task == "action" else {})
+        | {"mean": cell.mean, "std": cell.deviation}
         | {"seeds": len(cell.chosen), "seeds_planned": len(cell.seeds), "status": cell.status}
-        for row, cells in grid.items()
-        for labels, cell in cells.items()
+        for name, line in zip(names, lines, strict=True)
+        for cell in filter(None, line)
     ]
     best = set()
-    for column, labels in enumerate(shares, 1):
-        means = [cells[labels].mean if labels in cells else None for cells in grid.values()]
+    for column, cells in enumerate(zip(*lines, strict=True), 1):
+        means = [cell.mean if cell else None for cell in cells]
         if len(rivals := [mean for mean in means if mean is not None]) > 1:
             best |= {(row, column) for row, mean in enumerate(means) if mean == max(rivals)}
     seeds = sorted({len(cell.seeds) for cells in grid.values() for cell in cells.values()})
     spread = f"mean ± standard deviation over {' or '.join(map(str, seeds))} seeds"
-    name = "accuracy" if metric == "accuracy" else metric_name(metric)
-    subject, columns = f"Test {name} (%) by share of labels", list(map(share, shares))
+    caption = f"{subject}: {'one seed' if seeds == [1] else spread}.{_amounts(sweep['trials'], shares)}"
+    rows = [[name, *map(_entry, line)] for name, line in zip(names, lines, strict=True)]
+    return Table(
+        sweep["title"], caption, sweep["simulated"], ["Method", *headings], rows, records, best, task
+    )
+
+
+def _by_share(sweep: Document, grid: Grid, shares: list[float]) -> Columns:
+    metric = sweep["metric"]
+    name = "accuracy" if metric == "accuracy" else metric_name(metric, sweep.get("task", ""))
+    subject, headings = f"Test {name} (%) by share of labels", list(map(share, shares))
     if metric in UNTESTED:
-        subject, *columns = UNTESTED[metric]
-    caption = f"{subject}: {'one seed' if seeds == [1] else spread}."
-    caption += _amounts(sweep["trials"], shares)
-    rows = [[names[row], *(_entry(cells.get(labels)) for labels in shares)] for row, cells in grid.items()]
-    header = ["Method", *columns]
-    return Table(sweep["title"], caption, sweep["simulated"], header, rows, records, best)
+        subject, *headings = UNTESTED[metric]
+    return subject, headings, [[cells.get(labels) for labels in shares] for cells in grid.values()]
+
+
+def _by_score(sweep: Document, grid: Grid, shares: list[float]) -> Columns:
+    """The means over classes, and each class's F1 and AUPRC if there are only a few."""
+    classes = next((list(trial["by_class"]) for trial in sweep["trials"] if trial.get("by_class")), [])
+    wanted: list[tuple[str, str | None]] = [(metric, None) for metric in STUDIED]
+    wanted += product(("f1", "auprc"), classes) if len(classes) <= STUDIED_CLASSES else []
+    headings = [metric_name(metric, "action") + (f", {name}" if name else "") for metric, name in wanted]
+    lines = [
+        [Cell(cell.trials, *each) for each in wanted] for cells in grid.values() for cell in cells.values()
+    ]
+    return "Test scores (%) by clip", headings, lines
 
 
 def _name(row: str, cells: dict[float, Cell]) -> str:
@@ -126,7 +157,7 @@ def _entry(cell: Cell | None) -> str:
     if cell is None:
         return MISSING
     if not cell.chosen:
-        return cell.status
+        return MISSING if cell.of and cell.status == "failed" else cell.status  # A class may have no score.
     figure = percent(cell.mean) + ("" if cell.deviation is None else f" ± {percent(cell.deviation)}")
     remarks = [f"{len(cell.chosen)} of {len(cell.seeds)} seeds"] * (len(cell.chosen) < len(cell.seeds))
     failed = sum(trial["status"] == "failed" for trial in cell.trials)
@@ -136,7 +167,7 @@ def _entry(cell: Cell | None) -> str:
 
 
 def run_table(summary: Document) -> Table:
-    """A run's overall figures. The CSV also has those of each class and case."""
+    """A run's overall figures. The CSV also has those of each class and case, and each person's seconds."""
     metrics, simulated = summary["metrics"], summary["dataset"]["simulated"]
     scopes = {"all": {"": metrics}, "class": summary.get("by_class", {}), "case": summary.get("by_case", {})}
     records = [
@@ -145,10 +176,27 @@ def run_table(summary: Document) -> Table:
         for name, figures in groups.items()
         for metric, value in figures.items()
     ]
+    people = summary.get("people", [])
+    records += [
+        {"scope": "person", "name": who(person), "metric": metric, "value": value}
+        for person in people
+        for metric, value in _seconds(person).items()
+    ]
+    if people and "task" not in summary:
+        rows = [[who(person), *map(duration, _seconds(person).values())] for person in people]
+        header = ["Person", *summary["classes"], "No data"]
+        return Table(
+            "Actions of tracked people", "Time in each, as predicted.", simulated, header, rows, records
+        )
     if "task" not in summary:
         rows = [[metric_name(name), brief(value)] for name, value in metrics.items()]
         return Table("Pretraining", "Figures at the end.", simulated, ["Quantity", "Value"], rows, records)
-    title = "Activity recognition" if summary["task"] == "activity" else "Segmentation"
-    header = ["Start", "Labels", *map(metric_name, metrics)]
+    task = summary["task"]
+    header = ["Start", "Labels", *(metric_name(name, task) for name in metrics)]
     row = [summary["init"], share(summary["labels"]), *map(percent, metrics.values())]
-    return Table(title, "Scores on the test cases (%).", simulated, header, [row], records)
+    return Table(TITLES[task], "Scores on the test cases (%).", simulated, header, [row], records, task=task)
+
+
+def _seconds(person: Document) -> dict[str, float]:
+    named = {f"seconds of {name}": seconds for name, seconds in person["seconds"].items()}
+    return named | {"seconds without data": person["no_data"]}

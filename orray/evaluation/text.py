@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
+from datetime import timedelta
 
-from orray.evaluation.documents import is_number
+from orray.evaluation.documents import Document, is_number
 
 MISSING = "\N{EN DASH}"
 _NAMES = {
     "map": "mAP",
     "miou": "mIoU",
     "ap": "AP",
+    "auprc": "AUPRC",
     "iou": "IoU",
     "f1": "F1@50",
     "f1_10": "F1@10",
@@ -25,8 +27,17 @@ _LATEX = (
 )
 
 
-def metric_name(key: str) -> str:
-    return _NAMES.get(key) or key.replace("_", " ").capitalize()
+def metric_name(key: str, task: str = "") -> str:
+    """F1 is of segments, except for actions, where it is of clips."""
+    return "F1" if (key, task) == ("f1", "action") else _NAMES.get(key) or key.replace("_", " ").capitalize()
+
+
+def duration(seconds: float) -> str:
+    return f"{'-' if seconds < -0.5 else ''}{timedelta(seconds=round(abs(seconds)))}"
+
+
+def who(person: Document) -> str:
+    return " · ".join(person[key] for key in ("case", "camera", "person") if person[key])
 
 
 def percent(fraction: float | None) -> str:

@@ -5,6 +5,7 @@ from orray.methods.contrast import ContrastConfig
 from orray.methods.crossmodal import CrossModalConfig
 from orray.methods.deepcluster import DeepClusterConfig
 from orray.methods.mae import MaeConfig
+from orray.methods.masked_joints import MaskedJointsConfig
 from orray.methods.order import OrderConfig
 from orray.methods.pace import PaceConfig
 from orray.methods.pretext import PretextConfig
@@ -26,5 +27,6 @@ METHODS: dict[str, type[PretextConfig]] = {
         SwavConfig(),
         MaeConfig(),
         ProgressConfig(),
+        MaskedJointsConfig(),
     )
 }

@@ -6,6 +6,7 @@ from typing import Any
 
 from orray import storage
 from orray.config import read_recipe
+from orray.data.body import tracked
 from orray.data.dataset import Dataset
 from orray.data.regimes import Fold, group_folds, stored_fold
 from orray.engine.events import write_hyperparameters
@@ -14,14 +15,15 @@ from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.models.encoders import check_encoder
 from orray.pipelines import placement
-from orray.pipelines.finetuning import activity, segmentation
+from orray.pipelines.finetuning import action, activity, segmentation
 from orray.pipelines.finetuning.config import Assignment, FinetuneConfig
+from orray.pipelines.motion_start import MotionStart, find_motion_start
 from orray.pipelines.progress import say
 from orray.pipelines.start import Start, find_start
 from orray.pipelines.training import provenance
 
 # Each has `annotated`, `fit` and `score`.
-TASKS: dict[str, ModuleType] = {"activity": activity, "segmentation": segmentation}
+TASKS: dict[str, ModuleType] = {"activity": activity, "segmentation": segmentation, "action": action}
 
 
 def finetune(
@@ -33,13 +35,15 @@ def finetune(
     """Fine-tune and evaluate, or resume doing so, and return the run's summary."""
     config = FinetuneConfig.parse(read_recipe(recipe), settings, {"data": data, "out": out})
     summary = run_finetune(config, storage.join(config.out, "features"))
-    scores = "  ".join(f"{name} {value:.3f}" for name, value in summary["metrics"].items())
+    scores = "  ".join(
+        f"{name} {value:.3f}" for name, value in summary["metrics"].items() if value is not None
+    )
     say(f"Test cases{' (simulated)' if summary['dataset']['simulated'] else ''}: {scores}")
     say(f"Finished: {config.out}")
     return summary
 
 
-def prepare(config: FinetuneConfig, dataset: Dataset) -> tuple[list[Fold], Start]:
+def prepare(config: FinetuneConfig, dataset: Dataset) -> tuple[list[Fold], Start | MotionStart]:
     """Everything that can be refused without training."""
     placement.check_lasting(config.out)
     if "video" in config.inputs and len(config.image_inputs) > 1:
@@ -48,7 +52,10 @@ def prepare(config: FinetuneConfig, dataset: Dataset) -> tuple[list[Fold], Start
         config.check_batch(config.train.batch_size)
         check_encoder(config.encoder.name, config.views.size, config.views.frames)
     annotated = TASKS[config.task].annotated(config, dataset)
-    folds = group_folds(dataset, annotated) if config.cross_validate else [stored_fold(dataset, annotated)]
+    split = dataset, annotated, config.validation
+    folds = group_folds(*split) if config.cross_validate else [stored_fold(*split)]
+    if config.task == "action":
+        return folds, find_motion_start(config, dataset, tracked(dataset), folds)
     return folds, find_start(config, dataset, folds)
 
 
@@ -65,7 +72,8 @@ def run_finetune(
         if notes:
             write_hyperparameters(run, notes)
         task, outcomes = TASKS[config.task], []
-        with placement.cluster() if config.engine == "ray" and config.image_inputs else nullcontext():
+        distributed = config.engine == "ray" and (config.image_inputs or config.task == "action")
+        with placement.cluster() if distributed else nullcontext():
             for number, fold in enumerate(folds):
                 if config.cross_validate:
                     say(f"Fold {number + 1} of {len(folds)}: testing on group {fold.name}.")

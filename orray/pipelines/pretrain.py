@@ -18,11 +18,13 @@ from orray.errors import OrrayError
 from orray.methods.base import Method, Setting
 from orray.pipelines import placement
 from orray.pipelines.material import Material, pairs
+from orray.pipelines.motion_start import MotionStart
 from orray.pipelines.pretrain_config import PretrainConfig
 from orray.pipelines.progress import say
 from orray.pipelines.simulate import simulate
 from orray.pipelines.start import Start, find_start
 from orray.pipelines.training import provenance, train_stage
+from orray.pipelines.unlabelled_tracks import unlabelled_tracks
 from orray.pipelines.whole_videos import whole_videos
 
 DEMO = {"data": "~/orray-runs/demo-data", "out": "~/orray-runs/demo"}
@@ -65,9 +67,11 @@ def pretrain(
         return run_pretrain(config)
 
 
-def prepare(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Start, Material]:
+def prepare(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Start | MotionStart, Material]:
     """The job, its first weights and its data. Refuses whatever can be refused without training."""
     config.check()
+    if config.method.track == "mesh":
+        return unlabelled_tracks(config, dataset)
     material = TRACKS[config.method.track](config, dataset)
     source, start = material.source, find_start(config, dataset)
     build = partial(_build, config, start)
@@ -105,9 +109,8 @@ def run_pretrain(
         if notes:
             write_hyperparameters(run, notes)
         samples = round(job.source.steps_per_epoch * config.batch_size)
-        subject = (
-            f"{config.encoder.name} by {config.method.name} on {samples:,} samples of {len(cases)} cases"
-        )
+        network = config.network.name if config.method.track == "mesh" else config.encoder.name
+        subject = f"{network} by {config.method.name} on {samples:,} samples of {len(cases)} cases"
         with placement.cluster() if config.engine == "ray" else nullcontext():  # One for all folds.
             train_stage(job, config, subject, material.unit, report)
             figures = material.assess(job)

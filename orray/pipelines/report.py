@@ -13,7 +13,7 @@ PAGE = "report.html"
 
 class ReportConfig(Config):
     run: Uri
-    """A finished run of pretrain or finetune, or a sweep at any stage."""
+    """A finished run of pretrain, finetune or predict, or a sweep at any stage."""
     out: Uri | None = None
     """The folder for report.html, table.csv, table.md and table.tex; RUN/report unless given."""
 

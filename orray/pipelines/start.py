@@ -1,8 +1,9 @@
 """Where an encoder's weights start: what `--init` means, settled before any training."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import nn
@@ -109,14 +110,32 @@ def find_start(config: RunConfig, dataset: Dataset, folds: Sequence[Fold] = ()) 
 
 
 def _from_run(start: Start, run: Run, dataset: Dataset, folds: Sequence[Fold]) -> Start:
-    settings = run.settings()
-    if "encoder.name" not in settings or settings.get("cross_validate"):
-        raise OrrayError(f"{run.uri} holds many models, not one. Give --init a single run.")
+    settings = single_model(run)
+    if learns_from_tracks(settings):
+        raise OrrayError(f"{run.uri} learned from tracked people, not from images. Give --init another run.")
     theirs = {name: settings[f"encoder.{name}"] for name in ("name", "norm")}
     if flags := [f"--encoder.{k} {v}" for k, v in theirs.items() if v != getattr(start.architecture, k)]:
         if settings["views.frames"] > 1 or start.architecture.name != theirs["name"]:
             flags.append(f"--views.frames {settings['views.frames']}")
         raise OrrayError(f"The encoder of {run.uri} is another one. To match it, use {' '.join(flags)}.")
+    label, cases = ancestry(run, dataset, folds)
+    return replace(start, source=run, label=label, cases=cases)
+
+
+def single_model(run: Run) -> dict[str, Any]:
+    """The settings of a run that holds one model."""
+    settings = run.settings()
+    if "encoder.name" not in settings or settings.get("cross_validate"):
+        raise OrrayError(f"{run.uri} holds many models, not one. Give --init a single run.")
+    return settings
+
+
+def learns_from_tracks(settings: Mapping[str, Any]) -> bool:
+    return settings.get("task") == "action" or settings.get("method.name") == "joints"
+
+
+def ancestry(run: Run, dataset: Dataset, folds: Sequence[Fold]) -> tuple[str, tuple[str, ...]]:
+    """What tables call a start from this run, and the cases that it has seen, of which none may be tested."""
     # By name, not by fingerprint: the same case ingested again at another size is still the same case.
     cases = tuple(run.origin()["cases"])
     if leaked := sorted({case for fold in folds for case in fold.test} & set(cases)):
@@ -126,4 +145,4 @@ def _from_run(start: Start, run: Run, dataset: Dataset, folds: Sequence[Fold]) -
         )
     if run.summary() is None:
         say(f"{run.uri} is unfinished: starting from the weights that it has so far.")
-    return replace(start, source=run, label="fine-tuned" if "task" in settings else "pretrained", cases=cases)
+    return "fine-tuned" if "task" in run.settings() else "pretrained", cases

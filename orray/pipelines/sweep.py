@@ -1,7 +1,7 @@
 """`orray sweep`: fine-tune over initialisation, labels, seed and hyperparameters, and report the table."""
 
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, cast
 
 from orray import storage
 from orray.config import read_recipe
@@ -16,6 +16,7 @@ from orray.pipelines.pretrain import run_pretrain
 from orray.pipelines.pretrain_config import PretrainConfig
 from orray.pipelines.progress import say
 from orray.pipelines.report import report
+from orray.pipelines.start import Start
 from orray.pipelines.sweeping.checks import check_sweep
 from orray.pipelines.sweeping.config import PRETRAINED, SweepConfig
 from orray.pipelines.sweeping.ledger import Ledger
@@ -39,7 +40,7 @@ def sweep(
     # The shared recipe is recorded too, as editing it would change the trials that are yet to run.
     recorded = config.model_dump(mode="json", exclude={"cpus", "gpus"}) | {"recipe": trials.recipe}
     with Run(config.out).claim(recorded, dataset.index.fingerprint, free=GROWING):
-        ledger = Ledger(config, checked.metric, dataset.simulated, checked.starts)
+        ledger = Ledger(config, checked.task, checked.metric, dataset.simulated, checked.starts)
         with placement.cluster() if config.engine == "ray" and ledger.waiting else nullcontext():
             if ledger.waiting:
                 for each in checked.pretraining:
@@ -74,7 +75,7 @@ def _share_features(trials: Trials, dataset: Dataset, ledger: Ledger) -> None:
             )
     for config in configs.values():
         if isinstance(config, FinetuneConfig) and config.frozen and config.task == "activity":
-            precompute(config, dataset, prepare(config, dataset)[1], trials.features)
+            precompute(config, dataset, cast(Start, prepare(config, dataset)[1]), trials.features)
 
 
 def _run_trials(trials: Trials, ledger: Ledger) -> None:

@@ -16,6 +16,7 @@ from orray.errors import OrrayError
 from orray.methods.base import Method, Setting
 from orray.methods.pretext import MODALITIES
 from orray.pipelines.pretrain_config import PretrainConfig
+from orray.pipelines.start import learns_from_tracks
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,12 @@ class Trained:
 def load(model: storage.Location, device: hardware.DeviceName = "cpu") -> Trained:
     """The model in a run directory, finished or not, in evaluation mode."""
     run = Run(storage.resolve(model))
-    if "method.name" not in (settings := run.settings()):
+    if learns_from_tracks(settings := run.settings()):
+        raise OrrayError(
+            f"{run.uri} is a model of tracked people, which gives no embeddings. "
+            "Once fine-tuned, `orray predict` applies it."
+        )
+    if "method.name" not in settings:
         raise OrrayError(f"{run.uri} is not a run of `orray pretrain`, the only kind that gives embeddings.")
     config = PretrainConfig.parse(settings)
     state = run.chosen()

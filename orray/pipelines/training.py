@@ -11,7 +11,9 @@ from pydantic import Field, PositiveInt
 
 import orray
 from orray.config import Config, Engine, Uri
+from orray.data.body import BodyConfig
 from orray.data.dataset import Dataset
+from orray.data.distortions import DistortionConfig
 from orray.data.transforms import ViewConfig
 from orray.engine.allocator import keep_freed_memory
 from orray.engine.hardware import DeviceName, local_device
@@ -19,6 +21,7 @@ from orray.engine.job import Job
 from orray.engine.loop import Report, train
 from orray.errors import OrrayError
 from orray.models.encoders import EncoderConfig
+from orray.models.motion import NetworkConfig
 from orray.pipelines import placement
 from orray.pipelines.progress import following, say
 from orray.pipelines.sources import Source
@@ -42,6 +45,9 @@ class RunConfig(Config):
     """A copy of I3D's Kinetics weights, for --init kinetics. Without one, inflated ImageNet stands in."""
     encoder: EncoderConfig = EncoderConfig()
     views: ViewConfig = ViewConfig()
+    body: BodyConfig = BodyConfig()
+    network: NetworkConfig = NetworkConfig()
+    distortion: DistortionConfig = DistortionConfig()
 
     @property
     def channels(self) -> int:

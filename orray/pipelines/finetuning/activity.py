@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import mean
 from typing import Any, cast
 
 import numpy as np
@@ -20,10 +19,11 @@ from orray.engine.job import Job
 from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.evaluation.activity import PREDICTIONS, Timeline, score_timelines, write_timelines
+from orray.evaluation.scores import widen
 from orray.methods.base import Method
 from orray.methods.timeline import Legend, TimelineClassifier
 from orray.models.temporal import Scaler
-from orray.pipelines.finetuning.config import Assignment, FinetuneConfig
+from orray.pipelines.finetuning.config import Assignment, FinetuneConfig, across_folds
 from orray.pipelines.finetuning.encoder_stage import image_features
 from orray.pipelines.finetuning.features import FeatureStore
 from orray.pipelines.start import Start
@@ -113,16 +113,12 @@ def score(outcomes: Sequence[Outcome], run: Run) -> dict[str, Any]:
                 each.case,
                 each.time,
                 indices[each.truth],
-                _widen(each.probabilities, outcome.classes, classes),
+                widen(each.probabilities, outcome.classes, classes),
             )
             for each in outcome.timelines
         ]
     write_timelines(run.path(PREDICTIONS), timelines, classes)
-    validations = [outcome.validation for outcome in outcomes if outcome.validation is not None]
-    return score_timelines(timelines, classes) | {
-        "validation": mean(validations) if validations else None,
-        "labelled_cases": round(mean(outcome.labelled_cases for outcome in outcomes)),
-    }
+    return score_timelines(timelines, classes) | across_folds(outcomes)
 
 
 def _tables(dataset: Dataset, cases: Sequence[str]) -> list[Recording]:
@@ -203,12 +199,5 @@ def _validate(cases: list[Case], metric: str, method: Method) -> float:
 
 
 def _predict(model: TimelineClassifier, case: Case, classes: list[str]) -> Timeline:
-    probabilities = _widen(model.predict(case.inputs).numpy(), model.legend.classes, classes)
+    probabilities = widen(model.predict(case.inputs).numpy(), model.legend.classes, classes)
     return Timeline(case.name, case.time, case.truth(classes), probabilities)
-
-
-def _widen(probabilities: np.ndarray, known: Sequence[str], classes: list[str]) -> np.ndarray:
-    """A class that training never met has probability 0, and so counts against the model."""
-    wide = np.zeros((len(probabilities), len(classes)), np.float32)
-    wide[:, [classes.index(name) for name in known]] = probabilities
-    return wide

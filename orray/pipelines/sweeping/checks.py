@@ -7,6 +7,7 @@ from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.pipelines import finetune, pretrain
 from orray.pipelines.finetuning.config import FinetuneConfig
+from orray.pipelines.motion_start import MotionStart, shaping
 from orray.pipelines.pretrain_config import PretrainConfig
 from orray.pipelines.start import Start
 from orray.pipelines.sweeping.config import PRETRAINED, SweepConfig
@@ -17,6 +18,7 @@ from orray.pipelines.sweeping.trials import Trials
 METRICS = {
     "activity": ("map", "accuracy", "edit", "f1"),
     "segmentation": ("miou", "accuracy"),
+    "action": ("f1", "accuracy", "auprc", "frame_accuracy"),
     "pretraining": ("probe",),
     "progress": ("progress",),
 }
@@ -26,6 +28,7 @@ METRICS = {
 class Checked:
     """Of the chosen rows: a digest of each one's first weights, and the pretraining that they need."""
 
+    task: str
     metric: str
     starts: dict[str, str]
     pretraining: list[PretrainConfig]
@@ -42,7 +45,9 @@ def check_sweep(trials: Trials, dataset: Dataset, pretraining: dict[str, Pretrai
         stamps = []
         for init, config in {config.init: config for config in map(trials.config, points)}.items():
             if init in unmade:
-                if unmade[init].encoder != config.encoder or getattr(config, "cross_validate", None):
+                if _architecture(unmade[init]) != _architecture(config) or getattr(
+                    config, "cross_validate", None
+                ):
                     raise OrrayError(
                         f"The row {row.name!r} needs its pretraining's encoder, and the stored split."
                     )
@@ -56,10 +61,17 @@ def check_sweep(trials: Trials, dataset: Dataset, pretraining: dict[str, Pretrai
         starts[row.name] = digest(*stamps)
     for each in needed.values():
         pretrain.prepare(each, Dataset.open(each.data))
-    metrics = METRICS[tasks.pop()]
+    metrics = METRICS[task := tasks.pop()]
     if tasks or sweep.metric not in (None, *metrics):
         raise OrrayError(f"A sweep's rows share one task, and its metric is one of {', '.join(metrics)}.")
-    return Checked(sweep.metric or metrics[0], starts, list(needed.values()))
+    return Checked(task, sweep.metric or metrics[0], starts, list(needed.values()))
+
+
+def _architecture(config: FinetuneConfig | PretrainConfig) -> object:
+    on_tracks = (
+        config.task == "action" if isinstance(config, FinetuneConfig) else config.method.track == "mesh"
+    )
+    return shaping(config) if on_tracks else config.encoder
 
 
 def _check_stand_in(sweep: SweepConfig) -> None:
@@ -71,7 +83,7 @@ def _check_stand_in(sweep: SweepConfig) -> None:
         )
 
 
-def _check_pretraining(config: PretrainConfig, dataset: Dataset, row: str) -> tuple[str, Start]:
+def _check_pretraining(config: PretrainConfig, dataset: Dataset, row: str) -> tuple[str, Start | MotionStart]:
     job, start, _ = pretrain.prepare(config, dataset)
     if not job.validate:
         lack = "has probe 0" if config.method.track == "tof" else "has no validation cases"
@@ -79,7 +91,7 @@ def _check_pretraining(config: PretrainConfig, dataset: Dataset, row: str) -> tu
     return "pretraining" if config.probe else config.method.track, start
 
 
-def _check_finetuning(config: FinetuneConfig, dataset: Dataset, searches: bool) -> Start:
+def _check_finetuning(config: FinetuneConfig, dataset: Dataset, searches: bool) -> Start | MotionStart:
     if searches and config.cross_validate:
         raise OrrayError(
             "Settings cannot be searched under cross-validation: "
@@ -87,5 +99,9 @@ def _check_finetuning(config: FinetuneConfig, dataset: Dataset, searches: bool) 
         )
     folds, start = finetune.prepare(config, dataset)
     if searches and not all(fold.val for fold in folds):
+        if not config.validation:
+            raise OrrayError(
+                "A search needs validation cases. Give the recipe 'settings: {validation: 0.1}'."
+            )
         raise OrrayError(f"{dataset.uri} has too few cases to validate on, so settings cannot be searched.")
     return start

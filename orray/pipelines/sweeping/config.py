@@ -77,8 +77,8 @@ class SweepConfig(Config):
     """Seeds of each cell, with commas between."""
     only: Annotated[list[str], Listed] = Field([])
     """Rows to run, with commas between; by default all. What other rows have finished stays in the table."""
-    metric: Literal["map", "accuracy", "edit", "f1", "miou"] | None = None
-    """The test score that the table shows: mAP or mIoU unless given."""
+    metric: Literal["map", "accuracy", "edit", "f1", "miou", "auprc", "frame_accuracy"] | None = None
+    """The test score that the table shows: mAP, mIoU or, for actions, F1 unless given."""
     searcher: Literal["grid", "optuna"] = "grid"
     """How hyperparameters are proposed."""
     samples: PositiveInt = 10

@@ -32,6 +32,7 @@ class Trial(BaseModel):
     history: list[float] = []
     validation: float | None = None
     metrics: dict[str, float | None] | None = None
+    by_class: dict[str, dict[str, float | None]] | None = None
     init: str | None = None
     labelled_cases: int | None = None
     labelled_frames: int | None = None
@@ -43,10 +44,12 @@ class Ledger:
     `starts` holds a digest of each row's first weights, which must not change while a sweep grows.
     """
 
-    def __init__(self, config: SweepConfig, metric: str, simulated: bool, starts: dict[str, str]) -> None:
+    def __init__(
+        self, config: SweepConfig, task: str, metric: str, simulated: bool, starts: dict[str, str]
+    ) -> None:
         self.config, self.uri = config, storage.join(config.out, SWEEP)
         self.heading = {"format_version": FORMAT_VERSION, "title": config.title, "metric": metric}
-        self.heading["simulated"] = simulated
+        self.heading |= {"task": task, "simulated": simulated}
         self.started: set[str] = set()
         self.shown = time.monotonic()
         before = read_document(self.uri) if storage.exists(self.uri) else {"trials": [], "starts": {}}

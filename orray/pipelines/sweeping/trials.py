@@ -94,7 +94,7 @@ class Order:
             return {"status": "stopped", "history": history, "validation": kept_score}
         write_scores(run, {f"{scope}/{name}": value for name, value in summary["metrics"].items()})
         outcome = {"status": "done", "history": [score for _, score in _validations(run)]}
-        kept = ("validation", "metrics", "init", "labelled_cases", "labelled_frames")
+        kept = ("validation", "metrics", "by_class", "init", "labelled_cases", "labelled_frames")
         return outcome | {key: summary[key] for key in kept if key in summary}
 
 

@@ -1,0 +1,121 @@
+"""Which parts of a tracked person a model sees, and in which axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from orray.config import Config, Listed
+from orray.data.dataset import Dataset, Recording
+from orray.data.reader import Arrays
+from orray.data.skeletons import choose_joints
+from orray.errors import OrrayError
+
+# Rotations, by a recording's vertical axis, after which y points up.
+_UPRIGHT = {
+    "-y": np.array([[1, 0, 0], [0, -1, 0], [0, 0, -1]], np.float32),
+    "z": np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]], np.float32),
+}
+_MEANINGS = {"joints": "joint positions", "poses": "poses (joint rotations)"}
+
+Parts = Annotated[list[str], Listed, AfterValidator(lambda parts: [] if parts in (["none"], [""]) else parts)]
+
+
+class BodyConfig(Config):
+    joints: Parts = Field(["all"])
+    """Whose positions to use: all, none, groups such as pelvic,arm,cranial, or joints such as left_wrist."""
+    poses: Parts = Field([])
+    """Whose rotations to use, named in the same way."""
+    seconds: float = Field(5, ge=0.1)
+    """Length of the clips into which longer actions are cut."""
+    frames: int = Field(32, ge=2)
+    """Frames to which a clip of a tracked person is resampled."""
+    rate: PositiveFloat | None = None
+    """Frames a second to keep, as if the camera were slower; by default all."""
+    max_gap: NonNegativeFloat = 1
+    """Seconds for which a person may go unseen before that is a gap."""
+
+    @model_validator(mode="after")
+    def _has_an_input(self) -> Self:
+        if not self.joints and not self.poses:
+            raise ValueError("joints and poses cannot both be none")
+        return self
+
+
+@dataclass(frozen=True)
+class Body:
+    """The chosen joints by name, so that any skeleton that has them fits. If `upright`, y is up."""
+
+    joints: tuple[str, ...]
+    poses: tuple[str, ...]
+    upright: bool
+
+    @classmethod
+    def choose(cls, config: BodyConfig, dataset: Dataset, recordings: Sequence[Recording]) -> Body:
+        def names(stream: str, wanted: list[str]) -> tuple[str, ...]:
+            known = _names(dataset, recordings[0], stream) if wanted else []
+            return tuple(known[place] for place in choose_joints(known, wanted))
+
+        upright = all(recording.details["up"] for recording in recordings)
+        body = cls(names("joints", config.joints), names("poses", config.poses), upright)
+        body.check(dataset, recordings)
+        return body
+
+    @property
+    def streams(self) -> dict[str, tuple[str, ...]]:
+        return {name: parts for name, parts in (("joints", self.joints), ("poses", self.poses)) if parts}
+
+    @property
+    def row_bytes(self) -> int:
+        return 8 + 4 * (3 * len(self.joints) + 9 * len(self.poses))
+
+    def check(self, dataset: Dataset, recordings: Sequence[Recording]) -> None:
+        for recording in recordings:
+            where = f"Case {recording.case!r} of {dataset.uri}"
+            for stream, wanted in self.streams.items():
+                known = _names(dataset, recording, stream)
+                if lacking := [name for name in wanted if name not in known]:
+                    raise OrrayError(
+                        f"{where} has the skeleton {recording.details['skeleton']!r}, which lacks the joint "
+                        f"{lacking[0]!r}. Train with --body.{stream} naming only what all skeletons have."
+                    )
+            if self.upright and not recording.details["up"]:
+                raise OrrayError(
+                    f"{where} does not say which axis is up, as this model needs. Ingest with --up."
+                )
+
+    def take(self, recording: Recording, streams: Arrays) -> Arrays:
+        """`joints` (N, J, 3) and `poses` (N, P, 3, 3) of this body, from a recording's, with y up."""
+        taken = {
+            name: streams[name].take([recording.details[name].index(part) for part in parts], 1)
+            for name, parts in self.streams.items()
+        }
+        if self.joints:
+            taken["joints"] = stood_up(recording, taken["joints"])
+        if self.poses[:1] == ("pelvis",):  # The other rotations are local, and know nothing of the room.
+            taken["poses"][:, 0] = stood_up(recording, taken["poses"][:, 0].mT).mT
+        return taken
+
+
+def stood_up(recording: Recording, points: np.ndarray) -> np.ndarray:
+    """Points (..., 3) of a recording, turned so that y is up if it says which axis is."""
+    turn = _UPRIGHT.get(recording.details["up"])
+    return points if turn is None else (points.reshape(-1, 3) @ turn.T).reshape(points.shape)
+
+
+def tracked(dataset: Dataset) -> list[Recording]:
+    if not (recordings := [each for each in dataset.index.recordings if each.kind == "joints"]):
+        raise OrrayError(f"{dataset.uri} has no tracked people. Ingest some, or try `orray simulate mesh`.")
+    return recordings
+
+
+def _names(dataset: Dataset, recording: Recording, stream: str) -> list[str]:
+    if stream not in recording.streams:
+        (other,) = _MEANINGS.keys() - {stream}
+        raise OrrayError(
+            f"Case {recording.case!r} of {dataset.uri} has no {_MEANINGS[stream]}, only {_MEANINGS[other]}. "
+            f"Train with --body.{stream} none --body.{other} all."
+        )
+    return recording.details[stream]

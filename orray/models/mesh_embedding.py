@@ -1,0 +1,107 @@
+"""The mesh-based embedding: one vector for each frame of a tracked person."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from orray.data.body import Body
+
+Streams = dict[str, Tensor]  # Each is (N, values, parts, T): 3 values for a position, 9 for a rotation.
+VALUES = {"joints": 3, "poses": 9}
+LEAST_SPREAD = 1e-6
+GLIMPSES = 4  # Frames of a clip from which the person's size and heading are taken.
+
+
+class MeshEmbedding(nn.Module):
+    """With `raw`, the paper's: positions in the scene and flattened rotation matrices, end to end.
+
+    Otherwise each stream gives its posture, its displacement from the clip's mean, and its velocity.
+    Either way the values are standardised, and a joint that is missing gets zeros.
+    """
+
+    mean: Tensor
+    gain: Tensor
+    part: Tensor
+    sides: Tensor
+
+    def __init__(self, body: Body, raw: bool) -> None:
+        super().__init__()
+        self.body, self.raw = body, raw
+        numbers = {"joints": torch.arange(len(body.joints)), "poses": torch.arange(len(body.poses))}
+        part = torch.cat([numbers[name].repeat((1 if raw else 3) * VALUES[name]) for name in body.streams])
+        self.size = len(part)
+        self.register_buffer("part", part, persistent=False)  # The joint that each value describes.
+        self.register_buffer("mean", torch.zeros(self.size))
+        self.register_buffer("gain", torch.ones(self.size))
+        self.register_buffer("sides", _sides(body), persistent=False)
+
+    def normalise(self, batch: Mapping[str, Tensor]) -> Streams:
+        """From `joints` (N, T, J, 3) and `poses` (N, T, P, 3, 3)."""
+        streams = {
+            name: batch[name].flatten(3).permute(0, 3, 2, 1).contiguous() for name in self.body.streams
+        }
+        if self.raw:
+            return streams
+        with torch.autocast(
+            self.mean.device.type, enabled=False
+        ):  # Half precision would drown small movements.
+            if self.body.joints:
+                streams["joints"] = self._placed(streams["joints"])
+            if self.body.upright and self.body.poses[:1] == ("pelvis",):
+                orientation = streams["poses"][:, :, 0].unflatten(1, (3, 3))  # Its first column points left.
+                turned = _facing(orientation[:, :, 0].mean(-1)) @ orientation.flatten(2)
+                orientation.copy_(turned.view_as(orientation))
+        return streams
+
+    def forward(self, streams: Streams) -> Tensor:
+        """(N, T, size)"""
+        values = torch.cat(self._groups(streams), 1).mT
+        return torch.addcmul(-self.mean * self.gain, values, self.gain).nan_to_num_(0, 0, 0)
+
+    def fit(self, streams: Streams) -> None:
+        """Each value gets its own mean, but a group shares its spread, so that a still joint stays quiet."""
+        groups = self._groups(streams)
+        means = [group.nanmean((0, 2), keepdim=True).nan_to_num(0) for group in groups]
+        spreads = [
+            (group - mean).square().nanmean().sqrt() for group, mean in zip(groups, means, strict=True)
+        ]
+        gains = [torch.where(spread > LEAST_SPREAD, 1 / spread, 0) for spread in spreads]
+        self.mean.copy_(torch.cat(means, 1).flatten())
+        self.gain.copy_(
+            torch.cat([gain.expand(mean.numel()) for gain, mean in zip(gains, means, strict=True)])
+        )
+
+    def _groups(self, streams: Streams) -> list[Tensor]:
+        """Each is (N, values x parts, T)."""
+        groups = []
+        for name, values in streams.items():
+            if self.raw:
+                groups.append(values)
+                continue
+            posture = values - values.nanmean(2, keepdim=True) if name == "joints" else values
+            groups += [posture, values - values.mean(-1, keepdim=True), values.diff(prepend=values[..., :1])]
+        return [group.flatten(1, 2) for group in groups]
+
+    def _placed(self, joints: Tensor) -> Tensor:
+        """Around the origin, with a radius of 1, and facing one way if up, left and right are known."""
+        glimpses = joints[..., :: max(1, joints.shape[-1] // GLIMPSES)]
+        centres = glimpses.nanmean(2, keepdim=True)
+        postures = glimpses - centres
+        radius = postures.square().sum(1).nanmean((1, 2)).sqrt()
+        turn = _facing(postures.nansum(-1) @ self.sides) / torch.where(radius > 0, radius, 1)[:, None, None]
+        return (turn @ (joints.flatten(2) - centres.nanmean(-1))).view_as(joints)
+
+
+def _sides(body: Body) -> Tensor:
+    """Weights (J,) that sum joints to a vector from the right to the left; zeros if that is of no use."""
+    pairs = [part for part in ("hip", "shoulder") if {f"left_{part}", f"right_{part}"} <= {*body.joints}]
+    signs = {f"{side}_{part}": sign for part in pairs for side, sign in (("left", 1), ("right", -1))}
+    return torch.tensor([float(body.upright * signs.get(name, 0)) for name in body.joints])
+
+
+def _facing(left: Tensor) -> Tensor:
+    """Rotations (N, 3, 3) about y after which each of `left` (N, 3) points along x."""
+    angle = torch.atan2(left[:, 2], left[:, 0])
+    cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
+    return torch.stack([cos, zero, sin, zero, zero + 1, zero, -sin, zero, cos], 1).view(-1, 3, 3)

@@ -1,0 +1,107 @@
+"""Applies an action model to tracked people: to clips, and through a sliding window to whole tracks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from orray.data.activities import TICK, Track
+from orray.data.body import stood_up
+from orray.data.dataset import Interval
+from orray.data.reader import Arrays
+from orray.data.shards import read_shard
+from orray.data.timelines import Clock
+from orray.data.track_clips import clip_times
+from orray.data.tracks import TrackReader, resample
+from orray.evaluation.actions import Clip
+from orray.evaluation.people import NO_DATA, PersonTimeline
+from orray.evaluation.scores import widen
+from orray.methods.actions import ActionClassifier
+
+BATCH = 128  # Clips. The activations of more would not stay in a core's cache.
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """Answers in terms of `classes`, which include the model's."""
+
+    model: ActionClassifier
+    reader: TrackReader
+    classes: Sequence[str]
+
+    def clips(self, clips: np.ndarray) -> list[Clip]:
+        """From CLIP records."""
+        tracks = self.reader.tracks
+
+        def read(batch: np.ndarray) -> Arrays:
+            return self.reader.clips(
+                batch["track"], clip_times(batch["start"], batch["end"], tracks.config.frames)
+            )
+
+        people = (tracks.recordings[track] for track in clips["track"])
+        rows = zip(
+            people, clips[["start", "end", "label"]].tolist(), self._classify(read, clips), strict=True
+        )
+        return [
+            Clip(who.case, who.camera, who.person, start, end, label, scores)
+            for who, (start, end, label), scores in rows
+        ]
+
+    def timeline(self, track: int, intervals: Sequence[Interval] = ()) -> PersonTimeline:
+        """Each instant at which the person was seen gets the action of the window around it."""
+        tracks, rate, half = self.reader.tracks, self.model.config.rate, self.model.window / 2
+        recording, spans = tracks.recordings[track], tracks.outlines[track].spans
+        time = Clock(rate, 0, causal=False).between(spans[0, 0], spans[-1, 1] - 2 * TICK) / rate
+        seen = np.searchsorted(spans.ravel(), time + TICK, "right") % 2 == 1
+
+        def read(middles: np.ndarray) -> Arrays:
+            times = clip_times(middles - half, middles + half, tracks.config.frames)
+            return resample(self.reader.between(track, times[0, 0], times[-1, -1]), times)
+
+        scores = self._classify(read, time[seen])
+        prediction, confidence = np.full(len(time), NO_DATA), np.full(len(time), np.nan, np.float32)
+        prediction[seen], confidence[seen] = scores.argmax(1), scores.max(1)
+        place = np.where(seen[:, None], self._places(track, time), np.float32("nan"))
+        truth = Track.of(intervals, self.classes).at(time)
+        who = recording.case, recording.camera, recording.person
+        return PersonTimeline(*who, time, truth, prediction, confidence, place)
+
+    def _places(self, track: int, time: np.ndarray) -> np.ndarray:
+        """(T, 2) on the floor, as seen from above. Where no axis is known to be up, y is taken to be."""
+        root, recording = self.reader.tracks.root, self.reader.tracks.recordings[track]
+        place = np.full((len(time), 2), np.nan, np.float32)
+        for shard in range(recording.shards) if "root" in recording.streams else ():
+            rows = read_shard(recording.shard_uri(root, shard), ["root"])
+            later = time >= rows.time[0] - TICK
+            place[later] = stood_up(recording, resample(rows, time[later])["root"])[:, ::2] * [1, -1]
+        return place
+
+    def _classify(self, read: Callable[[np.ndarray], Arrays], items: np.ndarray) -> np.ndarray:
+        """Probabilities (N, classes) of the clips that `read` gives for batches of the (N,) `items`."""
+        device = self.model.encoder.embedding.mean.device
+
+        def classify(first: int) -> np.ndarray:
+            clips = read(items[first : first + BATCH])
+            batch = {name: torch.from_numpy(values).to(device) for name, values in clips.items()}
+            return self.model.predict(batch).cpu().numpy()
+
+        with _a_thread_for_each_core() as pool:
+            scores = [
+                np.empty((0, len(self.model.classes))),
+                *pool.map(classify, range(0, len(items), BATCH)),
+            ]
+        return widen(np.concatenate(scores), self.model.classes, self.classes)
+
+
+@contextmanager
+def _a_thread_for_each_core() -> Iterator[ThreadPoolExecutor]:
+    """Whole batches side by side. Torch's own threads would share only the matrix products."""
+    cores = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(cores)
