@@ -19,4 +19,5 @@ activities:
     seconds: 6
   - name: handle chips
     next: []
+    end: true
     seconds: 25

@@ -4,6 +4,15 @@ labels: 0.000001  # One trial.
 rate: 2
 sensors:
   gaussian: false
+  # The myoma's place differs by trial, so positions count only by how they move.
   bins:
-    - {channels: [depth], count: 4}
-    - {channels: [x, y, depth, rotation], of: speed, count: 3}
+    - {channels: [depth], of: offset, edges: [-6]}
+    - {channels: [depth], of: change, edges: [-3, -1, 1, 3]}
+    - {channels: [rotation], of: speed, count: 3}
+    - {channels: [x, y], of: speed, count: 2}
+model:
+  n_iter: 10
+  shape: 6
+  concentration: 5
+  temper: 0.5
+  unlabelled_weight: 0.05

@@ -22,8 +22,8 @@ class Binning(Config):
     """Turns each of some channels into a categorical observable."""
 
     channels: Patterns
-    of: Literal["value", "change", "speed"] = "value"
-    """The reading, its change in a second, or the size of that change."""
+    of: Literal["value", "offset", "change", "speed"] = "value"
+    """The reading, its offset from the case's median, its change in a second, or the size of that change."""
     edges: Annotated[tuple[float, ...], Listed] = ()
     """A value on an edge belongs to the bin above."""
     count: int | None = Field(None, ge=2, le=1000)

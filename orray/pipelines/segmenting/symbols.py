@@ -34,6 +34,8 @@ def _quantity(case: Case, channel: int, of: str, rate: float) -> np.ndarray:
     values = case.latest[:, channel]
     if of in ("level", "value"):
         return values
+    if of == "offset":
+        return values if np.isnan(values).all() else values - np.nanmedian(values)
     change = np.diff(values, append=values[-1]) * np.float32(rate)
     return change if of == "change" else abs(change)
 

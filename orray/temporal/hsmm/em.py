@@ -16,11 +16,15 @@ Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 class Trial(NamedTuple):
-    """Indicators (T, levels), Gaussian values (T, D), labels (T,) with -1 for none, and its weight in EM."""
+    """Indicators (T, levels), Gaussian values (T, D), labels (T,) with -1 for none, and its weight in EM.
+
+    `closing` (K,) is the evidence that its end gives, unless a label says otherwise.
+    """
 
     symbols: csr_array
     values: np.ndarray
     labels: np.ndarray
+    closing: np.ndarray
     weight: float = 1
 
 
@@ -54,6 +58,8 @@ class Parameters:
             evidence += self.gaussian.evidence(trial.values)
         if self.temper != 1:
             evidence *= self.temper
+        if trial.labels[-1] < 0:
+            evidence[-1] += trial.closing
         rows = np.flatnonzero(trial.labels >= 0)
         evidence[rows] += np.where(trial.labels[rows, None] == np.arange(evidence.shape[1]), 0, -np.inf)
         return evidence

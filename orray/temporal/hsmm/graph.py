@@ -27,6 +27,8 @@ class Activity(Config):
     """What may follow, as names or as names with weights. Anything, unless given; [] for nothing."""
     start: NonNegativeFloat | None = None
     """Its weight as the first activity. If any activity has one, those without cannot come first."""
+    end: bool = False
+    """If any activity has this, every whole trial ends in one that does."""
     seconds: PositiveFloat | None = None
     """Its mean duration."""
     shape: int | None = Field(None, ge=1, le=MAX_SHAPE)
@@ -86,6 +88,11 @@ class TaskGraph(Config):
         """Weights (K,)."""
         given = [activity.start for activity in self.activities]
         return np.array([weight or 0.0 for weight in given]) if set(given) != {None} else np.ones(len(given))
+
+    def closing(self) -> np.ndarray:
+        """Evidence (K,) from a trial's end: 0, or -inf for an activity that cannot come last."""
+        ends = np.array([activity.end for activity in self.activities])
+        return np.where(ends | ~ends.any(), 0, -np.inf)
 
     def transitions(self) -> np.ndarray:
         """Weights (K, K), which are 0 where the column's activity may not follow the row's."""

@@ -27,10 +27,14 @@ def spans(steps: int, lengths: ArrayLike | None) -> list[slice]:
 
 
 def as_trials(
-    table: np.ndarray, lengths: ArrayLike | None, labels: ArrayLike | None, levels: np.ndarray, count: int
+    table: np.ndarray,
+    lengths: ArrayLike | None,
+    labels: ArrayLike | None,
+    levels: np.ndarray,
+    closing: np.ndarray,
 ) -> list[Trial]:
-    """The first columns of `table` are categorical, one for each of `levels`. `count` is of activities."""
-    marks = np.full(len(table), -1) if labels is None else np.asarray(labels)
+    """The first columns of `table` are categorical, one for each of `levels`."""
+    marks, count = np.full(len(table), -1) if labels is None else np.asarray(labels), len(closing)
     if (
         marks.shape != (len(table),)
         or marks.dtype.kind not in "iu"
@@ -46,6 +50,6 @@ def as_trials(
         raise OrrayError(f"The first {len(levels)} column(s) are categorical, and must hold whole numbers.")
     marks = marks.astype(np.int64)
     return [
-        Trial(indicators(symbols[span], levels), values[span], marks[span])
+        Trial(indicators(symbols[span], levels), values[span], marks[span], closing)
         for span in spans(len(table), lengths)
     ]

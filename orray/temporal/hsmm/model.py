@@ -86,7 +86,7 @@ class HSMM:
             )
         trials = [
             trial if trial.labels.max() >= 0 else trial._replace(weight=settings.unlabelled_weight)
-            for trial in as_trials(table, lengths, labels, levels, len(self.graph.names))
+            for trial in as_trials(table, lengths, labels, levels, self.graph.closing())
         ]
         random, history = np.random.default_rng(self.random_state), []
         parameters, prior = begin(self.graph, levels, trials, settings, self.rate, random)
@@ -101,15 +101,16 @@ class HSMM:
         return self
 
     def _evidence(
-        self, X: ArrayLike, lengths: Optional = None, labels: Optional = None
+        self, X: ArrayLike, lengths: Optional = None, labels: Optional = None, whole: bool = True
     ) -> Iterator[np.ndarray]:
         table, levels = as_table(X), self.parameters.categorical.levels
         if table.shape[1] != (width := len(levels) + self.parameters.gaussian.means.shape[1]):
             raise OrrayError(f"This HSMM has {width} observable(s), but the data has {table.shape[1]}.")
-        return map(self.parameters.evidence, as_trials(table, lengths, labels, levels, len(self.graph.names)))
+        closing = self.graph.closing() if whole else np.zeros(len(self.graph.names))
+        return map(self.parameters.evidence, as_trials(table, lengths, labels, levels, closing))
 
     def evidence(self, X: ArrayLike) -> np.ndarray:
-        """log P(each step's observation | each activity): (T, K), times `temper`."""
+        """Of one trial: log P(each step's observation | each activity) as (T, K), times `temper`."""
         return next(self._evidence(X))
 
     def score(self, X: ArrayLike, lengths: Optional = None, labels: Optional = None) -> float:
@@ -132,24 +133,26 @@ class HSMM:
 
     def filter(self, X: ArrayLike, lengths: Optional = None) -> np.ndarray:
         """P(activity at t | the trial up to t): (T, K)."""
-        return np.concatenate([*map(self.dynamics.filter, self._evidence(X, lengths))])
+        return np.concatenate([*map(self.dynamics.filter, self._evidence(X, lengths, whole=False))])
 
     def online(self) -> OnlineFilter:
         """`filter` for a trial that arrives step by step."""
-        return OnlineFilter(self.dynamics, self.evidence)
+        return OnlineFilter(self.dynamics, lambda row: next(self._evidence(row, whole=False)))
 
     def classifier_evidence(self, probabilities: ArrayLike) -> np.ndarray:
+        """`evidence` from a classifier's probabilities (T, K)."""
         table = as_table(probabilities)
         if table.shape[1] != len(self.graph.names) or not (table >= 0).all():
             raise OrrayError(f"Give probabilities (steps, {len(self.graph.names)}): no logits, and no NaN.")
-        return self.settings.temper * np.log(table.clip(LEAST_PROBABILITY), dtype=float, order="C")
+        evidence = self.settings.temper * np.log(table.clip(LEAST_PROBABILITY), dtype=float, order="C")
+        evidence[-1] += self.graph.closing()
+        return evidence
 
     def smooth(self, probabilities: ArrayLike, lengths: Optional = None) -> np.ndarray:
         """The best activities (T,), with a classifier's probabilities (T, K) in place of the emissions."""
-        evidence = self.classifier_evidence(probabilities)
-        return np.concatenate(
-            [self.dynamics.decode(evidence[span])[1] for span in spans(len(evidence), lengths)]
-        )
+        table = as_table(probabilities)
+        trials = (self.classifier_evidence(table[span]) for span in spans(len(table), lengths))
+        return np.concatenate([self.dynamics.decode(evidence)[1] for evidence in trials])
 
     def sample(self, n_samples: int = 1, random_state: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Observations (T, F) and activities (T,) of one trial."""
