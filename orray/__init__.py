@@ -16,6 +16,7 @@ _HOMES = {
     "hsmm": "orray.pipelines.hsmm",
     "ingest": "orray.pipelines.ingest",
     "load": "orray.pipelines.trained",
+    "predict": "orray.pipelines.predict",
     "pretrain": "orray.pipelines.pretrain",
     "report": "orray.pipelines.report",
     "simulate": "orray.pipelines.simulate",
