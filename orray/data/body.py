@@ -28,6 +28,8 @@ class BodyConfig(Config):
     """Whose positions to use: all, none, groups such as pelvic,arm,cranial, or joints such as left_wrist."""
     poses: Parts = Field([])
     """Whose rotations to use, named in the same way."""
+    without: Parts = Field([])
+    """Groups or joints to leave out of both."""
     seconds: float = Field(5, ge=0.1)
     """Length of the clips into which longer actions are cut."""
     frames: int = Field(32, ge=2)
@@ -55,8 +57,12 @@ class Body:
     @classmethod
     def choose(cls, config: BodyConfig, dataset: Dataset, recordings: Sequence[Recording]) -> Body:
         def names(stream: str, wanted: list[str]) -> tuple[str, ...]:
-            known = _names(dataset, recordings[0], stream) if wanted else []
-            return tuple(known[place] for place in choose_joints(known, wanted))
+            if not wanted:
+                return ()
+            known = _names(dataset, recordings[0], stream)
+            if not (places := {*choose_joints(known, wanted)} - {*choose_joints(known, config.without)}):
+                raise OrrayError(f"--body.without leaves nothing of --body.{stream}.")
+            return tuple(known[place] for place in sorted(places))
 
         upright = all(recording.details["up"] for recording in recordings)
         body = cls(names("joints", config.joints), names("poses", config.poses), upright)

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from orray.config import Config
-from orray.data.distortions import DistortionConfig, distort
+from orray.data.distortions import DistortionConfig
 from orray.methods.base import Batch, Method
 from orray.models.motion import MotionEncoder
 
@@ -19,6 +19,8 @@ class ActionConfig(Config):
     """Share of each target that is spread over all actions."""
     window: PositiveFloat | None = None
     """Seconds around an instant of a timeline that decide its action; by default the median clip's."""
+    smoothing: NonNegativeFloat = 0.5
+    """Share of a window over which a timeline's probabilities are averaged, against flicker."""
     rate: PositiveFloat = 5
     """Instants a second in a person's timeline."""
 
@@ -42,8 +44,7 @@ class ActionClassifier(Method):
         self.heads = nn.ModuleList(nn.Linear(member.pooled, len(classes)) for member in encoder.networks)
 
     def forward(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        streams = distort(self.encoder.embedding.normalise(batch), batch["draws"], self.distortion)
-        scores = self._scores(streams)
+        scores = self._scores(self.encoder.embedding(batch, self.distortion))
         label = batch["label"].repeat(len(scores))
         return {
             "loss": F.cross_entropy(scores.flatten(0, 1), label, label_smoothing=self.config.label_smoothing)
@@ -52,11 +53,10 @@ class ActionClassifier(Method):
     @torch.inference_mode()
     def predict(self, clips: Batch) -> Tensor:
         """Probabilities (N, classes)."""
-        return self._scores(self.encoder.embedding.normalise(clips)).softmax(-1).mean(0)
+        return self._scores(self.encoder.embedding(clips)).softmax(-1).mean(0)
 
-    def _scores(self, streams: Batch) -> Tensor:
-        """(members, N, classes)"""
-        frames = self.encoder.embedding(streams)
+    def _scores(self, frames: Tensor) -> Tensor:
+        """(N, T, embedding) to (members, N, classes)."""
         pairs = zip(self.encoder.networks, self.heads, strict=True)
         return torch.stack([head(member.pool(member(frames))) for member, head in pairs]).float()
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from orray.data.body import Body
-from orray.data.distortions import DistortionConfig, distort
+from orray.data.distortions import DistortionConfig
 from orray.methods.base import Batch, Method
 from orray.methods.pretext import PretextConfig
 from orray.models.motion import MotionEncoder
@@ -48,14 +48,13 @@ class MaskedJoints(Method):
 
     def forward(self, batch: Batch, step: int) -> dict[str, Tensor]:
         embedding, draws = self.encoder.embedding, batch["draws"]
-        streams = embedding.normalise(batch)
-        frames = embedding(distort(streams, draws, self.distortion))
+        frames = embedding(batch, self.distortion)
         count, length, size = frames.shape
         chances = draws[:, : mask_draws(embedding.body)].view(count, STRETCHES + 1, -1)
         hidden = (chances[:, 1:] < self.config.hidden_share) | (chances[:, :1] < self.config.tube)
         hidden = hidden[:, torch.arange(length) * STRETCHES // length][..., embedding.part]
         shown, losses = frames.masked_fill(hidden, 0), []
-        target = frames if self.config.target == "masked" else embedding(streams)
+        target = frames if self.config.target == "masked" else embedding(batch)
         for member, decoder in zip(self.encoder.networks, self.decoders, strict=True):
             guess = decoder(member(shown)).view(count, -1, size)[:, :length].float()
             losses.append(F.smooth_l1_loss(guess, target))

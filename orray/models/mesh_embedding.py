@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from orray.data.body import Body
+from orray.data.distortions import DistortionConfig, distort
 
 Streams = dict[str, Tensor]  # Each is (N, values, parts, T): 3 values for a position, 9 for a rotation.
 VALUES = {"joints": 3, "poses": 9}
@@ -36,32 +37,18 @@ class MeshEmbedding(nn.Module):
         self.register_buffer("gain", torch.ones(self.size))
         self.register_buffer("sides", _sides(body), persistent=False)
 
-    def normalise(self, batch: Mapping[str, Tensor]) -> Streams:
-        """From `joints` (N, T, J, 3) and `poses` (N, T, P, 3, 3)."""
-        streams = {
-            name: batch[name].flatten(3).permute(0, 3, 2, 1).contiguous() for name in self.body.streams
-        }
-        if self.raw:
-            return streams
-        with torch.autocast(
-            self.mean.device.type, enabled=False
-        ):  # Half precision would drown small movements.
-            if self.body.joints:
-                streams["joints"] = self._placed(streams["joints"])
-            if self.body.upright and self.body.poses[:1] == ("pelvis",):
-                orientation = streams["poses"][:, :, 0].unflatten(1, (3, 3))  # Its first column points left.
-                turned = _facing(orientation[:, :, 0].mean(-1)) @ orientation.flatten(2)
-                orientation.copy_(turned.view_as(orientation))
-        return streams
-
-    def forward(self, streams: Streams) -> Tensor:
-        """(N, T, size)"""
+    def forward(self, batch: Mapping[str, Tensor], distortion: DistortionConfig | None = None) -> Tensor:
+        """(N, T, size) from `joints` (N, T, J, 3) and `poses` (N, T, P, 3, 3), distorted by their `draws`."""
+        with torch.autocast(self.mean.device.type, enabled=False):  # It would drown small movements.
+            streams = self._streams(batch)
+            if distortion:
+                streams = distort(streams, batch["draws"], distortion)
         values = torch.cat(self._groups(streams), 1).mT
         return torch.addcmul(-self.mean * self.gain, values, self.gain).nan_to_num_(0, 0, 0)
 
-    def fit(self, streams: Streams) -> None:
+    def fit(self, batch: Mapping[str, Tensor]) -> None:
         """Each value gets its own mean, but a group shares its spread, so that a still joint stays quiet."""
-        groups = self._groups(streams)
+        groups = self._groups(self._streams(batch))
         means = [group.nanmean((0, 2), keepdim=True).nan_to_num(0) for group in groups]
         spreads = [
             (group - mean).square().nanmean().sqrt() for group, mean in zip(groups, means, strict=True)
@@ -71,6 +58,20 @@ class MeshEmbedding(nn.Module):
         self.gain.copy_(
             torch.cat([gain.expand(mean.numel()) for gain, mean in zip(gains, means, strict=True)])
         )
+
+    def _streams(self, batch: Mapping[str, Tensor]) -> Streams:
+        streams = {
+            name: batch[name].flatten(3).permute(0, 3, 2, 1).contiguous() for name in self.body.streams
+        }
+        if self.raw:
+            return streams
+        if self.body.joints:
+            streams["joints"] = self._placed(streams["joints"])
+        if self.body.upright and self.body.poses[:1] == ("pelvis",):
+            orientation = streams["poses"][:, :, 0].unflatten(1, (3, 3))  # Its first column points left.
+            turned = _facing(orientation[:, :, 0].mean(-1)) @ orientation.flatten(2)
+            orientation.copy_(turned.view_as(orientation))
+        return streams
 
     def _groups(self, streams: Streams) -> list[Tensor]:
         """Each is (N, values x parts, T)."""

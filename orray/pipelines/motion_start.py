@@ -1,6 +1,7 @@
 """Where a model of tracked people starts: from chance, or from a run on such people."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import torch
@@ -14,6 +15,7 @@ from orray.data.regimes import Fold
 from orray.engine.feed import to_device
 from orray.engine.run import CONFIG, Run
 from orray.errors import OrrayError
+from orray.methods.base import Method, Setting
 from orray.models.motion import MotionEncoder, stored_body
 from orray.models.weights import Weights, weights_digest
 from orray.pipelines.sources import run_weights
@@ -40,8 +42,7 @@ class MotionStart:
         """With these weights, or else with random ones and the statistics of the `source`."""
         encoder = self._build()
         if not self.weights:
-            examples = to_device(source.examples(), torch.device("cpu"))
-            encoder.embedding.fit(encoder.embedding.normalise(examples))
+            encoder.embedding.fit(to_device(source.examples(), torch.device("cpu")))
         return encoder
 
     def _build(self) -> MotionEncoder:
@@ -55,9 +56,14 @@ class MotionStart:
         return encoder
 
 
+def built_on(encoder: MotionEncoder, method: Callable[[MotionEncoder], Method], _: Setting) -> Method:
+    """For a job's `build`. The copy leaves the job's own weights as they start."""
+    return method(deepcopy(encoder))
+
+
 def shaping(config: RunConfig) -> dict[str, object]:
     """The dotted settings on which two runs must agree to share weights."""
-    body = config.body.model_dump(include={"joints", "poses", "frames"})
+    body = config.body.model_dump(include={"joints", "poses", "without", "frames"})
     return flatten({"body": body, "network": config.network.model_dump()})
 
 

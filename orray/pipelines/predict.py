@@ -10,17 +10,17 @@ from orray.data.dataset import Dataset, Recording
 from orray.data.track_clips import unlabelled_clips
 from orray.data.tracks import TrackReader, Tracks
 from orray.engine import hardware
+from orray.engine.allocator import keep_freed_memory
 from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.evaluation.actions import CLIPS, Clip, write_clips
 from orray.evaluation.people import TIMELINES, PersonTimeline, time_in_actions, write_people
 from orray.methods.actions import ActionClassifier
-from orray.models.motion import MotionEncoder, stored_body
 from orray.models.weights import weights_digest
 from orray.pipelines import placement
 from orray.pipelines.finetuning.config import FinetuneConfig
 from orray.pipelines.progress import say
-from orray.pipelines.recognition import Recogniser
+from orray.pipelines.recognition import Recogniser, restored
 from orray.pipelines.training import provenance
 
 
@@ -67,7 +67,7 @@ def predict(
 
 
 def load_actions(uri: str) -> tuple[ActionClassifier, FinetuneConfig]:
-    """A finished run's model, on the CPU and in evaluation mode, and its settings."""
+    """A finished run's model and settings."""
     run = Run(uri)
     if (settings := run.settings()).get("task") != "action":
         raise OrrayError(
@@ -79,18 +79,13 @@ def load_actions(uri: str) -> tuple[ActionClassifier, FinetuneConfig]:
         raise OrrayError(f"{uri} holds a model for each fold. Train one without --cross-validate.")
     if run.summary() is None:
         raise OrrayError(f"{uri} has not finished. Repeat the command that started it, then predict.")
-    weights = run.chosen()["method"]
-    encoder = MotionEncoder(config.network, stored_body(weights), config.body.frames)
-    model = ActionClassifier(
-        encoder, **weights["_extra_state"], config=config.action, distortion=config.distortion
-    )
-    model.load_state_dict(weights)
-    return model.eval(), config
+    return restored(config, run), config
 
 
 def _follow(
     model: ActionClassifier, config: BodyConfig, root: str, device: hardware.DeviceName, person: Recording
 ) -> tuple[PersonTimeline, list[Clip]]:
+    keep_freed_memory()
     tracks = Tracks.open(root, config, model.encoder.embedding.body, [person])
     recogniser = Recogniser(model.to(hardware.local_device(device)), TrackReader(tracks), model.classes)
     return recogniser.timeline(0), recogniser.clips(unlabelled_clips(tracks))

@@ -16,12 +16,26 @@ from orray.data.shards import read_shard
 from orray.data.timelines import Clock
 from orray.data.track_clips import clip_times
 from orray.data.tracks import TrackReader, resample
+from orray.engine.run import Run
 from orray.evaluation.actions import Clip
 from orray.evaluation.people import NO_DATA, PersonTimeline
 from orray.evaluation.scores import widen
 from orray.methods.actions import ActionClassifier
+from orray.models.motion import MotionEncoder, stored_body
+from orray.pipelines.finetuning.config import FinetuneConfig
 
-BATCH = 128  # Clips. The activations of more would not stay in a core's cache.
+BATCH = 64  # Clips. The activations of more would not stay in a core's cache.
+
+
+def restored(config: FinetuneConfig, run: Run) -> ActionClassifier:
+    """The model that a run, or one of its folds, has trained: on the CPU, in evaluation mode."""
+    weights = run.chosen()["method"]
+    encoder = MotionEncoder(config.network, stored_body(weights), config.body.frames)
+    model = ActionClassifier(
+        encoder, **weights["_extra_state"], config=config.action, distortion=config.distortion
+    )
+    model.load_state_dict(weights)
+    return model.eval()
 
 
 @dataclass(frozen=True)
@@ -61,7 +75,7 @@ class Recogniser:
             times = clip_times(middles - half, middles + half, tracks.config.frames)
             return resample(self.reader.between(track, times[0, 0], times[-1, -1]), times)
 
-        scores = self._classify(read, time[seen])
+        scores = smoothed(self.model, self._classify(read, time[seen]), seen)
         prediction, confidence = np.full(len(time), NO_DATA), np.full(len(time), np.nan, np.float32)
         prediction[seen], confidence[seen] = scores.argmax(1), scores.max(1)
         place = np.where(seen[:, None], self._places(track, time), np.float32("nan"))
@@ -94,6 +108,14 @@ class Recogniser:
                 *pool.map(classify, range(0, len(items), BATCH)),
             ]
         return widen(np.concatenate(scores), self.model.classes, self.classes)
+
+
+def smoothed(model: ActionClassifier, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The mean of each instant's probabilities (N, C) and its neighbours'. N of the (T,) instants were `seen`."""
+    reach = round(model.config.smoothing * model.window * model.config.rate / 2)
+    instants, totals = np.flatnonzero(seen), np.pad(scores, ((1, 0), (0, 0))).cumsum(0, float)
+    first, stop = instants.searchsorted(instants - reach), instants.searchsorted(instants + reach, "right")
+    return (totals[stop] - totals[first]) / (stop - first)[:, None]
 
 
 @contextmanager

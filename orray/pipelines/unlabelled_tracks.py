@@ -13,7 +13,7 @@ from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.methods.masked_joints import MaskedJoints, MaskedJointsConfig, mask_draws
 from orray.pipelines.material import Material
-from orray.pipelines.motion_start import MotionStart, find_motion_start
+from orray.pipelines.motion_start import MotionStart, built_on, find_motion_start
 from orray.pipelines.pretrain_config import PretrainConfig
 
 
@@ -28,7 +28,9 @@ def unlabelled_tracks(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Mo
     tracks = Tracks.open(dataset.uri, config.body, start.body, recordings)
     batches = config.distortion, config.batch_size, config.seed, mask_draws(start.body)
     source = ClipSource(tracks, unlabelled_clips(tracks), config.body.seconds, *batches)
-    method = cast(MaskedJointsConfig, config.method)
-    build = partial(MaskedJoints, start.encoder(source), method, config.distortion)
-    job = Job(config, config.seed, lambda _: build(), source, Run(config.out))
+    method = partial(
+        MaskedJoints, config=cast(MaskedJointsConfig, config.method), distortion=config.distortion
+    )
+    build = partial(built_on, start.encoder(source), method)
+    job = Job(config, config.seed, build, source, Run(config.out))
     return job, start, Material(source, sorted({each.case for each in recordings}), "clips")

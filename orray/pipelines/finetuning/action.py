@@ -23,8 +23,8 @@ from orray.evaluation.scores import plain, ratio
 from orray.methods.actions import ActionClassifier
 from orray.methods.base import Method
 from orray.pipelines.finetuning.config import Assignment, FinetuneConfig, across_folds
-from orray.pipelines.motion_start import MotionStart
-from orray.pipelines.recognition import Recogniser
+from orray.pipelines.motion_start import MotionStart, built_on
+from orray.pipelines.recognition import Recogniser, restored
 from orray.pipelines.training import train_stage
 
 
@@ -97,12 +97,12 @@ def fit(work: Assignment, start: MotionStart) -> Outcome:
     for cases, role in ((labelled, "training"), (fold.test, "test")):
         if not len(data.clips_of(cases)):
             raise OrrayError(
-                f"No label of case {cases[0]!r}, or of any other {role} case, falls where its person was seen. "
+                f"No label of case {cases[0]!r}, or of any other {role} case, meets its person's track. "
                 "Check that labels and tracks count seconds on one clock."
             )
-    model = _train(work, start, data, labelled)
-    model.load_state_dict(work.run.chosen()["method"])
-    hardware.place(model.eval(), hardware.local_device("cpu" if config.device == "cpu" else "auto"))
+    _train(work, start, data, labelled)
+    # On a cluster, this process need not have the GPU that the workers had.
+    model = restored(config, work.run).to(hardware.local_device("cpu" if config.device == "cpu" else "auto"))
     recogniser, people = data.recogniser(model), [] if data.cut else data.people(fold.test)
     timelines = [recogniser.timeline(track, data.intervals[track]) for track in people]
     validation = work.run.last_row().get("validation")
@@ -110,22 +110,21 @@ def fit(work: Assignment, start: MotionStart) -> Outcome:
     return Outcome(clips, timelines, config.action.rate, data.classes, validation, len(labelled))
 
 
-def _train(work: Assignment, start: MotionStart, data: Labelled, cases: Sequence[str]) -> ActionClassifier:
-    """Bring the run to its end. Returns a model of the right shape for its checkpoints."""
+def _train(work: Assignment, start: MotionStart, data: Labelled, cases: Sequence[str]) -> None:
     config, clips = work.config, data.clips_of(cases)
     # The model knows only the classes that it trains on.
     known, clips["label"] = np.unique(clips["label"], return_inverse=True)
     window = config.action.window or float(np.median(clips["end"] - clips["start"]))
     source = ClipSource(data.tracks, clips, window, config.distortion, config.train.batch_size, config.seed)
     classes = [data.classes[index] for index in known]
-    build = partial(
-        ActionClassifier, start.encoder(source), classes, window, config.action, config.distortion
+    method = partial(
+        ActionClassifier, classes=classes, window=window, config=config.action, distortion=config.distortion
     )
+    build = partial(built_on, start.encoder(source), method)
     validate = partial(data.validate, work.fold.val) if len(data.clips_of(work.fold.val)) else None
-    job = Job(config.train, config.seed, lambda _: build(), source, work.run, validate, keeps_best=False)
+    job = Job(config.train, config.seed, build, source, work.run, validate, keeps_best=False)
     subject = f"a {config.network.name} on {len(clips):,} clips of {len(cases)} case(s)"
     train_stage(job, config, subject, "clips", work.report)
-    return build()
 
 
 def score(outcomes: Sequence[Outcome], run: Run) -> dict[str, Any]:
