@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import xlogy
 
 from orray.errors import OrrayError
 from orray.temporal.hsmm.chain import TINY, Logs, backward, forward
@@ -117,13 +117,7 @@ class Dynamics:
 
     def decode(self, evidence: np.ndarray) -> tuple[float, np.ndarray]:
         """The best segmentation's log-probability, and its activities (T,)."""
-        steps, largest = len(evidence), self.shapes.max()
-        factorials, bends = gammaln(np.arange(1, steps + largest + 1)), np.empty((largest, steps))
-        for r in set(self.shapes):
-            bends[r - 1] = factorials[r - 1 : r - 1 + steps] - factorials[:steps] - factorials[r - 1]
-        score, path = best_path(
-            evidence, log(self.start), log(self.transitions), self.shapes, self.stay, bends
-        )
+        score, path = best_path(evidence, log(self.start), log(self.transitions), self.shapes, self.stay)
         if score == -np.inf:
             raise Impossible
         return score, path
