@@ -24,6 +24,7 @@ from orray.evaluation.actions import Clip, score_clips
 from orray.methods.actions import ActionConfig
 from orray.models.mesh_embedding import MeshEmbedding
 from orray.models.mixer import Mixer
+from orray.models.stance import Stance
 from orray.pipelines.recognition import smoothed
 
 SMPL = SKELETONS["smpl"]
@@ -198,3 +199,15 @@ def test_smoothing_averages_neighbours_in_time_and_not_across_a_gap():
     model = SimpleNamespace(window=2, config=ActionConfig(smoothing=1, rate=1))
     scores, seen = np.array([[0.0], [3], [0], [9], [1]]), np.array([1, 1, 1, 0, 1, 1], bool)
     assert smoothed(model, scores, seen)[:, 0].tolist() == [1.5, 1, 1.5, 5, 5]
+
+
+@pytest.mark.parametrize("spread", [180, 15])
+def test_unnamed_joints_are_turned_one_way_unless_they_all_face_so_already(spread):
+    random = np.random.default_rng(0)
+    angles = np.c_[random.uniform(-spread, spread, 200), np.full(200, 60)]
+    turns = Rotation.from_euler("yx", angles, degrees=True).as_matrix()
+    joints = torch.tensor(turns @ (random.normal(size=(9, 3)) * [0.3, 1, 0.1]).T).float()[..., None]
+    stance = Stance(Body(tuple("012345678"), (), upright=False))
+    before = stance(joints)
+    stance.fit(joints)
+    assert stance(joints).std(0).max() < 0.02 if spread == 180 else torch.equal(stance(joints), before)

@@ -74,6 +74,11 @@ class Body:
         return {name: parts for name, parts in (("joints", self.joints), ("poses", self.poses)) if parts}
 
     @property
+    def turns_pelvis(self) -> bool:
+        """Whether the first pose is an orientation in an upright room. The others are always local."""
+        return self.upright and self.poses[:1] == ("pelvis",)
+
+    @property
     def row_bytes(self) -> int:
         return 8 + 4 * (3 * len(self.joints) + 9 * len(self.poses))
 
@@ -93,14 +98,14 @@ class Body:
                 )
 
     def take(self, recording: Recording, streams: Arrays) -> Arrays:
-        """`joints` (N, J, 3) and `poses` (N, P, 3, 3) of this body, from a recording's, with y up."""
+        """`joints` (N, J, 3) and `poses` (N, P, 3, 3) of this body, from a recording's."""
         taken = {
             name: streams[name].take([recording.details[name].index(part) for part in parts], 1)
             for name, parts in self.streams.items()
         }
-        if self.joints:
+        if self.upright and self.joints:
             taken["joints"] = stood_up(recording, taken["joints"])
-        if self.poses[:1] == ("pelvis",):  # The other rotations are local, and know nothing of the room.
+        if self.turns_pelvis:
             taken["poses"][:, 0] = stood_up(recording, taken["poses"][:, 0].mT).mT
         return taken
 

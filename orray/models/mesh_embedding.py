@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from orray.data.body import Body
 from orray.data.distortions import DistortionConfig, distort
+from orray.models.stance import Stance, facing
 
 Streams = dict[str, Tensor]  # Each is (N, values, parts, T): 3 values for a position, 9 for a rotation.
 VALUES = {"joints": 3, "poses": 9}
 LEAST_SPREAD = 1e-6
-GLIMPSES = 4  # Frames of a clip from which the person's size and heading are taken.
 
 
 class MeshEmbedding(nn.Module):
@@ -24,7 +24,6 @@ class MeshEmbedding(nn.Module):
     mean: Tensor
     gain: Tensor
     part: Tensor
-    sides: Tensor
 
     def __init__(self, body: Body, raw: bool) -> None:
         super().__init__()
@@ -35,7 +34,7 @@ class MeshEmbedding(nn.Module):
         self.register_buffer("part", part, persistent=False)  # The joint that each value describes.
         self.register_buffer("mean", torch.zeros(self.size))
         self.register_buffer("gain", torch.ones(self.size))
-        self.register_buffer("sides", _sides(body), persistent=False)
+        self.stance = Stance(body)
 
     def forward(self, batch: Mapping[str, Tensor], distortion: DistortionConfig | None = None) -> Tensor:
         """(N, T, size) from `joints` (N, T, J, 3) and `poses` (N, T, P, 3, 3), distorted by their `draws`."""
@@ -48,6 +47,8 @@ class MeshEmbedding(nn.Module):
 
     def fit(self, batch: Mapping[str, Tensor]) -> None:
         """Each value gets its own mean, but a group shares its spread, so that a still joint stays quiet."""
+        if self.body.joints and not self.raw:
+            self.stance.fit(_time_last(batch["joints"]))
         groups = self._groups(self._streams(batch))
         means = [group.nanmean((0, 2), keepdim=True).nan_to_num(0) for group in groups]
         spreads = [
@@ -60,16 +61,14 @@ class MeshEmbedding(nn.Module):
         )
 
     def _streams(self, batch: Mapping[str, Tensor]) -> Streams:
-        streams = {
-            name: batch[name].flatten(3).permute(0, 3, 2, 1).contiguous() for name in self.body.streams
-        }
+        streams = {name: _time_last(batch[name]) for name in self.body.streams}
         if self.raw:
             return streams
         if self.body.joints:
-            streams["joints"] = self._placed(streams["joints"])
-        if self.body.upright and self.body.poses[:1] == ("pelvis",):
+            streams["joints"] = self.stance(streams["joints"])
+        if self.body.turns_pelvis:
             orientation = streams["poses"][:, :, 0].unflatten(1, (3, 3))  # Its first column points left.
-            turned = _facing(orientation[:, :, 0].mean(-1)) @ orientation.flatten(2)
+            turned = facing(orientation[:, :, 0].mean(-1)) @ orientation.flatten(2)
             orientation.copy_(turned.view_as(orientation))
         return streams
 
@@ -84,25 +83,7 @@ class MeshEmbedding(nn.Module):
             groups += [posture, values - values.mean(-1, keepdim=True), values.diff(prepend=values[..., :1])]
         return [group.flatten(1, 2) for group in groups]
 
-    def _placed(self, joints: Tensor) -> Tensor:
-        """Around the origin, with a radius of 1, and facing one way if up, left and right are known."""
-        glimpses = joints[..., :: max(1, joints.shape[-1] // GLIMPSES)]
-        centres = glimpses.nanmean(2, keepdim=True)
-        postures = glimpses - centres
-        radius = postures.square().sum(1).nanmean((1, 2)).sqrt()
-        turn = _facing(postures.nansum(-1) @ self.sides) / torch.where(radius > 0, radius, 1)[:, None, None]
-        return (turn @ (joints.flatten(2) - centres.nanmean(-1))).view_as(joints)
 
-
-def _sides(body: Body) -> Tensor:
-    """Weights (J,) that sum joints to a vector from the right to the left; zeros if that is of no use."""
-    pairs = [part for part in ("hip", "shoulder") if {f"left_{part}", f"right_{part}"} <= {*body.joints}]
-    signs = {f"{side}_{part}": sign for part in pairs for side, sign in (("left", 1), ("right", -1))}
-    return torch.tensor([float(body.upright * signs.get(name, 0)) for name in body.joints])
-
-
-def _facing(left: Tensor) -> Tensor:
-    """Rotations (N, 3, 3) about y after which each of `left` (N, 3) points along x."""
-    angle = torch.atan2(left[:, 2], left[:, 0])
-    cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
-    return torch.stack([cos, zero, sin, zero, zero + 1, zero, -sin, zero, cos], 1).view(-1, 3, 3)
+def _time_last(clips: Tensor) -> Tensor:
+    """(N, T, parts, ...) to (N, values, parts, T). Torch is slow along an innermost axis of only 3."""
+    return clips.flatten(3).permute(0, 3, 2, 1).contiguous()

@@ -111,7 +111,7 @@ class Recogniser:
 
 
 def smoothed(model: ActionClassifier, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """The mean of each instant's probabilities (N, C) and its neighbours'. N of the (T,) instants were `seen`."""
+    """Probabilities (N, C), averaged with their neighbours in time. N of T instants were `seen`."""
     reach = round(model.config.smoothing * model.window * model.config.rate / 2)
     instants, totals = np.flatnonzero(seen), np.pad(scores, ((1, 0), (0, 0))).cumsum(0, float)
     first, stop = instants.searchsorted(instants - reach), instants.searchsorted(instants + reach, "right")

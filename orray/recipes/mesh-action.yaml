@@ -9,4 +9,4 @@ train:
   steps: 600
   batch_size: 32
   precision: fp32
-  optimizer: {name: muon, lr: 0.004, weight_decay: 0.1, warmup: 0.05}
+  optimizer: {name: muon, lr: 0.01, weight_decay: 0.1, warmup: 0.05}
