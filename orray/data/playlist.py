@@ -13,7 +13,7 @@ from orray.data.reader import Arrays, gather
 from orray.data.shards import read_shard
 from orray.errors import OrrayError
 
-_ORDER, _AUGMENTATION = range(2)
+_ORDER, _AUGMENTATION, _LEAD = range(3)
 STREAMS = ("video",)
 
 
@@ -67,35 +67,39 @@ class Playlist:
         self.steps = np.array([-(-video.length // window) for video in videos])
         self.steps_per_epoch = int(self.steps.sum()) / batch_size
 
-    def place(self, step: int, lane: int) -> tuple[int, int, int]:
-        """The round, the video, and how many windows of it the lane has played before this step."""
-        turn, within = divmod(step, int(self.steps.sum()))
+    def place(self, step: int, lane: int) -> tuple[int, int]:
+        """The video, and how many windows of it the lane has played before this step."""
+        # Lanes may join their first video in the middle. In step, all would want the same answer at once.
+        whole = int(self.steps.sum())
+        turn, within = divmod(step + mix(self.seed, _LEAD, lane).item() % whole, whole)
         order = permute(np.arange(len(self.videos)), len(self.videos), mix(self.seed, _ORDER, lane, turn))
         starts = np.cumsum(self.steps[order]) - self.steps[order]
         position = np.searchsorted(starts, within, side="right") - 1
-        return turn, int(order[position]), within - int(starts[position])
+        return int(order[position]), within - int(starts[position])
 
     def windows(self, steps: range, lanes: range) -> Iterator[Arrays]:
-        """One step at a time: `video` (1, L, window, H, W, 3), and `remaining`, NaN past a video's end.
+        """One step at a time: `video` (1, L, frames, H, W, 3), and `remaining`, NaN past a video's end.
 
-        `opens` (1, L) marks a video's first window. Its `draws` hold until its last.
+        `opens` (1, L) marks a video's first window.
         """
         rows_of = lru_cache(2 * len(lanes))(partial(_rows, self.videos))
         recordings = [video.recording for video in self.videos]
         for step in steps:
-            turns, numbers, played = np.array([self.place(step, lane) for lane in lanes]).T
-            instants = played[:, None] * self.window + np.arange(self.window)
+            numbers, played = np.array([self.place(step, lane) for lane in lanes]).T
+            left = np.array([self.videos[number].length for number in numbers]) - played * self.window
+            instants = played[:, None] * self.window + np.arange(min(self.window, left.max()))
             rows, remaining = np.empty_like(instants), np.full(instants.shape, np.nan, np.float32)
             for slot, (number, wanted) in enumerate(zip(numbers.tolist(), instants, strict=True)):
                 rows[slot] = rows_of(number).take(wanted, mode="clip")
                 known = self.videos[number].remaining[wanted[0] : wanted[-1] + 1]
                 remaining[slot, : len(known)] = known
             which = np.broadcast_to(numbers[:, None], rows.shape)
-            visits = (part[:, None] for part in (np.array(lanes), turns, numbers))
             batch = gather(self.videos[0].root, recordings, which, rows, STREAMS) | {
                 "remaining": remaining,
                 "opens": played == 0,
-                "draws": uniform(self.seed, _AUGMENTATION, *visits, np.arange(self.draws)),
+                "draws": uniform(
+                    self.seed, _AUGMENTATION, step, np.array(lanes)[:, None], np.arange(self.draws)
+                ),
             }
             yield {name: array[None] for name, array in batch.items()}
 

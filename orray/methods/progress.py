@@ -4,14 +4,14 @@ A video passes through in windows. The recurrent state goes on from one to the n
 between them, so memory depends on the window and not on the video.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from orray.data.plan import Sampling
 from orray.data.playlist import STREAMS
@@ -22,7 +22,9 @@ from orray.models.encoders import EncoderConfig
 from orray.models.progress import Cell, ProgressDecoder
 from orray.ops.collectives import whole_batch
 
-DRAWS = BOX_DRAWS + 6  # A gain and an offset for each colour.
+DRAWS = BOX_DRAWS + 7  # A gain and an offset for each colour, and which frames get gradients.
+PIECE_PIXELS = 1 << 19  # As the encoder sees them, which bounds the activations' memory.
+PIECE_FRAMES = 64  # Bounds that of the stored frames, which may be far larger.
 
 
 class ProgressConfig(PretextConfig):
@@ -35,10 +37,14 @@ class ProgressConfig(PretextConfig):
     """Recurrent layers."""
     rate: PositiveFloat = 2
     """Frames a second that the model sees."""
-    window: PositiveInt = 32
-    """Frames of each video in a step, which is how far back gradients go."""
-    tint: NonNegativeFloat = 0.3
-    """Strength of the change of colour that a video gets each time it is played."""
+    window: PositiveInt = 1024
+    """The most frames of a video in one step, which is how far back gradients go."""
+    gradient_frames: PositiveInt = 64
+    """Frames of a window whose gradients reach the encoder. They stand for the rest, without bias."""
+    glance: NonNegativeFloat = 1
+    """Weight of a second loss, on a guess from each frame alone, which keeps the encoder from idling."""
+    tint: NonNegativeFloat = 0.1
+    """Strength of the random change of colour that each window gets."""
     folds: int = Field(0, ge=0, le=100)
     """Also train this many times without one fold of the cases, and take validation from those."""
 
@@ -66,46 +72,78 @@ class Progress(Pretext):
         super().__init__(encoder, views, setting, config.channels)
         self.config = config
         self.decoder = ProgressDecoder(self.width, config.cell, config.hidden, config.layers)
+        self.glance = nn.Linear(self.width, 1) if config.glance else None
         self.register_buffer("carried", self.decoder.blank(len(setting.lanes)), persistent=False)
 
+    @property
+    def piece(self) -> int:
+        """Frames that go through the encoder at once, when no gradient is wanted."""
+        return min(PIECE_FRAMES, max(1, PIECE_PIXELS // self.views.size**2))
+
     def forward(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        box, gain, offset = batch["draws"].split([BOX_DRAWS, 3, 3], dim=1)
-        views = self._views(batch, random_boxes(batch["size"], box, self.views))
-        gain, offset = (self.config.tint * (2 * each - 1)[:, None, :, None, None] for each in (gain, offset))
-        state = self.carried * ~batch["opens"][:, None]
-        guess, state = self._guess(torch.addcmul(offset, views, gain.exp()), state)
+        inside, remaining = batch["remaining"].isfinite(), batch["remaining"].nan_to_num()
+        lanes = [self._features(batch, lane, length) for lane, length in enumerate(inside.sum(1).tolist())]
+        features = pad_sequence(lanes, batch_first=True)
+
+        def error(guess: Tensor) -> Tensor:
+            # Padding counts as zeros. A mean over the other frames would depend on how workers share them.
+            return ((guess - remaining).abs() * inside).sum(1).mean() / self.config.window
+
+        with full_precision(features):  # A state that counts time moves by less than bfloat16 resolves.
+            guess, state = self.decoder(features, self.carried * ~batch["opens"][:, None])
+            loss = mae = error(guess)
+            if self.glance:
+                loss = mae + self.config.glance * error(self.glance(features)[..., 0].sigmoid())
         self.carried = state.detach()
-        inside = batch["remaining"].isfinite()
-        # Padding counts as zeros. A mean over the other frames would depend on how workers share them.
-        loss = (F.l1_loss(guess, batch["remaining"].nan_to_num(), reduction="none") * inside).mean()
-        return {"loss": loss, "error": loss, "inside": inside.float().mean()}
+        return {"loss": loss, "error": mae, "inside": inside.sum(1).float().mean() / self.config.window}
+
+    def _features(self, batch: Batch, lane: int, length: int) -> Tensor:
+        """(length, width) for one lane. Only some frames pass gradients on, each for those around it too."""
+        box, gain, offset, phase = batch["draws"][lane].split([BOX_DRAWS, 3, 3, 1])
+        gain, offset = (self.config.tint * (2 * each - 1)[:, None, None] for each in (gain, offset))
+        video, sizes = batch["video"][lane, :length], batch["size"][lane, :length]
+
+        def encode(frames: Tensor | slice) -> Tensor:
+            boxes = random_boxes(sizes[None, frames], box[None], self.views)
+            views = self._views(video[None, frames], sizes[None, frames], boxes)
+            return self._encode(torch.addcmul(offset, views, gain.exp()))
+
+        if (count := self.config.gradient_frames) >= length:
+            return encode(slice(None))
+        with torch.no_grad():
+            features = torch.cat([encode(slice(at, at + self.piece)) for at in range(0, length, self.piece)])
+        some = (
+            ((torch.arange(count, device=phase.device) + phase) * (length / count))
+            .long()
+            .clamp(max=length - 1)
+        )
+        live = encode(some)
+        return features.index_add(0, some, live - live.detach(), alpha=length / count)
 
     def review(self, means: dict[str, Tensor], steps: int) -> dict[str, float]:
         return {"training_mae": (means["error"] / means["inside"]).item()}
 
     @torch.no_grad()
-    def play(self, pieces: Iterator[Batch]) -> np.ndarray:
+    def play(self, pieces: Iterable[Batch]) -> np.ndarray:
         """Remaining progress (T,) for the consecutive pieces (1, frames, ...) of one video."""
         state, guesses = self.decoder.blank(1), []
         for piece in pieces:
-            guess, state = self._guess(self._views(piece, whole_boxes(piece["size"])), state)
+            guess, state = self.decoder(self.embed(piece)[None], state)
             guesses.append(guess[0])
         return torch.cat(guesses).cpu().numpy()
 
     def embed(self, batch: Batch) -> Tensor:
         """The encoder's features (N T, width), a frame at a time."""
-        return self.encoder(self._views(batch, whole_boxes(batch["size"])).flatten(0, 1))
+        return self._encode(self._views(batch["video"], batch["size"], whole_boxes(batch["size"])))
 
-    def _views(self, batch: Batch, boxes: Tensor) -> Tensor:
-        """(N, T, 3, side, side)"""
+    def _views(self, video: Tensor, sizes: Tensor, boxes: Tensor) -> Tensor:
+        """(N T, 3, side, side)"""
         with full_precision(boxes):
-            return colour_view(batch["video"], batch["size"], boxes, self.views.size).transpose(1, 2)
+            return colour_view(video, sizes, boxes, self.views.size).transpose(1, 2).flatten(0, 1)
 
-    def _guess(self, views: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def _encode(self, views: Tensor) -> Tensor:
         # Never in training mode, where a batch norm would show each frame the ones that follow it.
-        features = self.encoder.eval()(views.flatten(0, 1)).unflatten(0, views.shape[:2])
-        with full_precision(features):  # A state that counts time moves by less than bfloat16 resolves.
-            return self.decoder(features.float(), state)
+        return self.encoder.eval()(views).float()
 
     def get_extra_state(self) -> Tensor:
         """The states of all workers' lanes, so that another number of workers can resume."""

@@ -1,11 +1,13 @@
 """From a frame's features to the share of the surgery that remains: the simulator paper's decoder."""
 
+import math
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 Cell = Literal["gru", "lstm", "none"]
+LONGEST_MEMORY = 2000  # Frames.
 
 
 class ProgressDecoder(nn.Module):
@@ -21,6 +23,7 @@ class ProgressDecoder(nn.Module):
         self.recurrent, self.head = None, nn.Sequential()
         if cell != "none":
             self.recurrent = (nn.GRU if cell == "gru" else nn.LSTM)(hidden, hidden, layers, batch_first=True)
+            _spread_memories(self.recurrent)
             for _ in range(2):
                 self.head += nn.Sequential(nn.Linear(hidden, hidden), nn.PReLU())
             self.head.append(nn.Linear(hidden, 1))
@@ -40,3 +43,17 @@ class ProgressDecoder(nn.Module):
             hidden, last = self.recurrent(hidden, state[0])
             state = last[None]
         return self.head(hidden).squeeze(-1).sigmoid(), state
+
+
+@torch.no_grad()
+def _spread_memories(network: nn.GRU | nn.LSTM) -> None:
+    """Start the units with memories of all lengths (Tallec and Ollivier 2018).
+
+    Gradients stop at a window's edge, so a unit that forgets within one could never learn not to.
+    """
+    keep = torch.linspace(0, math.log(LONGEST_MEMORY), network.hidden_size)
+    for layer in range(network.num_layers):
+        gates = getattr(network, f"bias_hh_l{layer}").view(-1, network.hidden_size)
+        gates[1] = keep  # A GRU's update gate, and an LSTM's forget gate.
+        if isinstance(network, nn.LSTM):
+            gates[0] = -keep

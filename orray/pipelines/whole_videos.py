@@ -25,9 +25,6 @@ from orray.pipelines.trained import load
 from orray.pipelines.training import train_stage
 from orray.temporal.elapsed import remaining_by_elapsed
 
-PIECE_PIXELS = 1 << 19  # As the encoder sees them, which bounds the activations' memory.
-PIECE_FRAMES = 128  # Bounds that of the stored frames, which may be far larger.
-
 
 def whole_videos(config: PretrainConfig, dataset: Dataset) -> Material:
     method = cast(ProgressConfig, config.method)
@@ -51,7 +48,7 @@ def whole_videos(config: PretrainConfig, dataset: Dataset) -> Material:
 
 def pieces(method: Progress, video: Video) -> Iterator[Batch]:
     """A video in batches (1, frames, ...) on the method's device."""
-    rows, size = video.rows(), min(PIECE_FRAMES, max(1, PIECE_PIXELS // method.views.size**2))
+    rows, size = video.rows(), method.piece
     for frames in prefetch(video.frames(rows[None, at : at + size]) for at in range(0, len(rows), size)):
         yield to_device(frames, method.carried.device)
 

@@ -30,8 +30,9 @@ methods:
     encoder: {name: smallvit}
     method: {decoder_width: 64, decoder_depth: 2}
   progress:
-    steps: 600
-    batch_size: 8
+    steps: 200
+    batch_size: 2
+    checkpoint_every: 50
     encoder: {norm: group}
-    views: {size: 32, min_area: 0.6, flip: true}
-    optimizer: {lr: 0.002}
+    views: {min_area: 0.8, flip: true}
+    optimizer: {name: muon, lr: 0.005}
