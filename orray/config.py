@@ -1,5 +1,6 @@
 """Typed settings: the base class, YAML recipes, and errors that name the field at fault."""
 
+import math
 import re
 from collections.abc import Mapping
 from importlib.resources import files
@@ -10,6 +11,8 @@ import yaml
 
 from orray import storage
 from orray.errors import OrrayError, suggestion
+
+MAX_YAML_BYTES, MAX_YAML_DEPTH, MAX_YAML_VALUES = 256 << 10, 32, 20_000
 
 Uri = Annotated[str, pydantic.BeforeValidator(storage.resolve)]
 Engine = Annotated[Literal["ray", "local"], pydantic.Field(description="Run on Ray, or in this one process.")]
@@ -107,9 +110,9 @@ class _StrictLoader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
+        first: dict[str, int] = {}
         for position, (key, _) in enumerate(node.value):
-            if key.value in names[:position]:
+            if isinstance(key.value, str) and first.setdefault(key.value, position) != position:
                 raise yaml.YAMLError(f"line {key.start_mark.line + 1} sets {key.value!r} a second time")
         return super().construct_mapping(node, deep)
 
@@ -133,8 +136,32 @@ def dump_yaml(settings: Mapping[str, Any]) -> bytes:
     return yaml.dump(settings, Dumper=_Dumper, sort_keys=False).encode()
 
 
+def _check_size(content: bytes, name: str) -> None:
+    """Counts values as they will be once aliases are expanded, without expanding them."""
+    if len(content) > MAX_YAML_BYTES:
+        raise OrrayError(f"{name} is over the limit of {MAX_YAML_BYTES >> 10} KiB for settings.")
+    count = 0.0
+    opened: list[tuple[str | None, float]] = []  # The anchor of each open level, and the count before it.
+    sizes: dict[str | None, float] = {}
+    for event in yaml.parse(content, _StrictLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = math.inf  # Until it closes, an alias of it never ends.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = count - before
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_YAML_DEPTH:
+            raise OrrayError(f"{name} is nested more than {MAX_YAML_DEPTH} levels deep.")
+        if count > MAX_YAML_VALUES:
+            raise OrrayError(
+                f"{name} has more than {MAX_YAML_VALUES:,} values once its aliases are expanded."
+            )
+
+
 def parse_yaml(content: bytes, name: str) -> dict[str, Any]:
     try:
+        _check_size(content, name)
         settings = yaml.load(content, _StrictLoader)
         if not isinstance(settings, dict):
             raise OrrayError(f"{name} must hold lines of the form 'setting: value'.")

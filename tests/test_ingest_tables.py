@@ -127,7 +127,7 @@ def test_the_labels_flag_is_on_the_clock_of_the_case(folder):
         (",0,1,cut", ", line 2: the case is empty"),
         ("op1,1,1,cut", ", line 2: the end 1 is not after the start 1"),
         ("op1,NaN,1,cut", ", line 2: the start 'NaN' is not a number of seconds"),
-        ("op1,0,1:30,cut", ", line 2: the end '1:30' is not a number of seconds or H:MM:SS"),
+        ("op1,0,1:30,cut", ", line 2: the end '1:30' could be minutes and seconds, or hours and minutes"),
         ("op1,0,1,a b\nop1,0,1,a\xa0b", r", line 3: the label 'a\xa0b' is 'a b' on line 2"),
         ("OP1,0,1,cut", ", line 2: the case 'OP1' is 'op1' on line 2 of "),
         ("op1,0,1,", ", line 2: the label is empty"),

@@ -1,28 +1,27 @@
-"""Label intervals: from a table of them, or from the labels of frames."""
+"""Label intervals: from a file of them, or from the labels of frames."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from orray.data.dataset import Interval
+from orray.data.label_format import OWNERS, PERSON_LIKE, LabelColumns, LabelFormat, unguarded
+from orray.data.label_times import Entry, Extent, place
+from orray.data.sheets import row_name
 from orray.data.spellings import Spellings
 from orray.data.table import Table
 from orray.errors import OrrayError, suggestion
 
-REQUIRED = ("start", "end", "label")
-PERSON_LIKE = ("track", "track_id", "track id", "tid", "subject", "who")
-MAX_OVERRUN = 10  # Frame numbers overrun a recording 25 times, and milliseconds 1,000.
 MAX_GAP_PERIODS = 2.5
 
 
-class Extent(NamedTuple):
-    """When a case was recorded, in seconds on its clock, by which cameras, and who was tracked."""
-
-    start: float
-    end: float
-    cameras: frozenset[str]
-    people: frozenset[str]
+class _Owner(NamedTuple):
+    case: str
+    camera: str
+    person: str
 
 
 def read_intervals(
@@ -32,57 +31,116 @@ def read_intervals(
     case: str | None = None,
     offset: float = 0,
     person: str = "",
+    form: LabelFormat | None = None,
 ) -> list[Interval]:
     """The labels of one `case`, or of the cases that the table names, moved by `offset` seconds.
 
     They are of this `person` unless the table has a column for that.
     """
-    table = Table.read(uri, "label")
-    required = REQUIRED if case else ("case", *REQUIRED)
-    tracked = any(extent.people for extent in extents.values())
-    table.check_spelling(("case", "camera", *REQUIRED, *(["person"] if tracked else [])))
-    if missing := [name for name in required if name not in table.columns]:
-        raise OrrayError(f"{uri} has no {missing[0]!r} column. It needs {', '.join(required)}.")
-    if "person" not in table.columns and any(len(extent.people) > 1 for extent in extents.values()):
-        # Ignoring it would give one person's labels to everyone in the room.
-        for name in (name for name in table.columns if name in PERSON_LIKE):
-            raise OrrayError(f"{uri}: rename the column {name!r} to 'person', or to something unlike it.")
-    intervals = []
+    columns = LabelColumns.read(uri, form or LabelFormat())
+    table = columns.table
+    _check_owner_columns(table, extents, case)
+    owned = defaultdict(list)
     for line, row in table.rows():
-        owner, camera = row.get("case", case or ""), row.get("camera", "")
-        if not owner:
-            raise table.fault(line, "the case is empty")
-        spellings.check(uri, line, row, ("case", "label"))
-        if case not in (None, owner):
-            continue
-        if owner not in extents:
-            raise OrrayError(
-                f"{table.fault(line, f'the manifest has no case {owner!r}')}{suggestion(owner, extents)}"
-            )
-        extent = extents[owner]
-        if camera and camera not in extent.cameras:
-            raise table.fault(line, f"case {owner!r} has no camera {camera!r}")
-        who = row.get("person", person) if extent.people else ""
-        spellings.check(uri, line, {"person": who}, ("person",))
-        if who and who not in extent.people:
-            known = ", ".join(sorted(extent.people - {""})) or "not named in the manifest"
-            raise table.fault(line, f"case {owner!r} has no person {who!r}. Its people are {known}")
-        start, end = (table.seconds(line, name, row[name]) + offset for name in ("start", "end"))
-        if end <= start:
-            raise table.fault(line, f"the end {row['end']} is not after the start {row['start']}")
-        if not row["label"]:
-            raise table.fault(line, "the label is empty. Leave unlabelled time out of the table")
-        margin = MAX_OVERRUN * (extent.end - extent.start)
-        if start < extent.start - margin or end > extent.end + margin:
-            raise table.fault(
-                line,
-                f"{start:.12g} to {end:.12g} is far outside case {owner!r}, which runs from "
-                f"{extent.start:.12g} to {extent.end:.12g} s. Give seconds, not frames or milliseconds",
-            )
-        intervals.append(Interval(owner, camera, who, start, end, row["label"]))
+        row |= {name: unguarded(row[name]) for name in OWNERS if name in row}
+        if owner := _owner(
+            table, line, {"case": case or "", "person": person} | row, extents, spellings, case
+        ):
+            labels = columns.labels(line, row)
+            for label in labels:
+                spellings.check(uri, line, {"label": label}, ("label",))
+            # Beside a confidence, it is a span in which `orray predict` had no data.
+            if not labels and "end" in columns.times and "confidence" not in row:
+                raise table.fault(line, "the label is empty. Leave unlabelled time out of the table")
+            moments = tuple(columns.moment(line, name, row[name]) for name in columns.times)
+            owned[owner].append(Entry(line, moments, tuple(row[name] for name in columns.times), labels))
+    intervals: list[Interval] = []
+    for owner, entries in owned.items():
+        times = place(table, owner.case, entries, extents[owner.case], offset)
+        spans = _spans(columns, entries, times, extents[owner.case])
+        intervals += [Interval(*owner, *span) for span in spans]
     if not intervals:
         raise OrrayError(f"{uri} has no labels{f' for case {case!r}' if case else ''}.")
     return intervals
+
+
+def _check_owner_columns(table: Table, extents: Mapping[str, Extent], case: str | None) -> None:
+    tracked = any(extent.people for extent in extents.values())
+    table.check_spelling(OWNERS if tracked else ("case", "camera"))
+    if not case and "case" not in table.columns:
+        raise OrrayError(f"{table.uri} has no 'case' column. Add one, or name the file in its case's row.")
+    if "person" not in table.columns and any(len(extent.people) > 1 for extent in extents.values()):
+        # Ignoring it would give one person's labels to everyone in the room.
+        for name in (name for name in table.columns if name in PERSON_LIKE):
+            raise OrrayError(
+                f"{table.uri}: rename the column {name!r} to 'person', or to something unlike it."
+            )
+
+
+def _owner(
+    table: Table,
+    line: int,
+    row: Mapping[str, str],
+    extents: Mapping[str, Extent],
+    spellings: Spellings,
+    wanted: str | None,
+) -> _Owner | None:
+    case, camera = row["case"], row.get("camera", "")
+    if not case:
+        raise table.fault(line, "the case is empty")
+    spellings.check(table.uri, line, row, ("case",))
+    if wanted not in (None, case):
+        return None
+    if case not in extents:
+        raise OrrayError(
+            f"{table.fault(line, f'the manifest has no case {case!r}')}{suggestion(case, extents)}"
+        )
+    extent = extents[case]
+    if camera and camera not in extent.cameras:
+        raise table.fault(line, f"case {case!r} has no camera {camera!r}")
+    who = row["person"] if extent.people else ""
+    spellings.check(table.uri, line, {"person": who}, ("person",))
+    if who and who not in extent.people:
+        known = ", ".join(sorted(extent.people - {""})) or "not named in the manifest"
+        raise table.fault(line, f"case {case!r} has no person {who!r}. Its people are {known}")
+    return _Owner(case, camera, who)
+
+
+def _spans(
+    columns: LabelColumns, entries: list[Entry], times: np.ndarray, extent: Extent
+) -> Iterator[tuple[float, float, str]]:
+    """Start, end and label, from the entries' `times` (N, 1 or 2) on the case's clock."""
+    table = columns.table
+    if "end" in columns.times:
+        for entry, (start, end) in zip(entries, times.tolist(), strict=True):
+            if end <= start:
+                raise table.fault(
+                    entry.line, f"the end {entry.cells[1]} is not after the start {entry.cells[0]}"
+                )
+            yield from ((start, end, label) for label in entry.labels)
+        return
+    entries = [entries[row] for row in np.argsort(times[:, 0], kind="stable")]
+    starts, labels = sorted(times[:, 0].tolist()), [entry.labels for entry in entries]
+    for row in np.flatnonzero(np.diff(starts) == 0):
+        first = row_name(table.uri, entries[row].line)
+        raise table.fault(
+            entries[row + 1].line, f"the same time as {first}. Overlapping labels need an 'end'"
+        )
+    if "start" in columns.times:
+        for start, end, own in zip(starts, [*starts[1:], extent.end], labels, strict=True):
+            yield from ((start, end, label) for label in own if start < end)
+        return
+    period = typical_period(starts, 0)
+    if all(before != after for before, after in pairwise(labels)) and not (
+        period and np.allclose(np.diff(starts), period, rtol=0.1)
+    ):
+        raise OrrayError(
+            f"{table.uri} has one time a row, but not a row for each frame. If each label lasts until the "
+            f"next, rename the column to {'start_frame' if 'frame' in columns.times else 'start'!r}."
+        )
+    for label in dict.fromkeys(label for own in labels for label in own):
+        present = [label if label in own else "" for own in labels]
+        yield from (interval[3:] for interval in frame_intervals("", "", starts, present, period))
 
 
 def typical_period(times: Sequence[float] | np.ndarray, default: float) -> float:

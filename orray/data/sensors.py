@@ -2,13 +2,14 @@
 
 import re
 from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from orray.data.arrays import array_jobs
 from orray.data.dataset import Recording
 from orray.data.table import Table
+from orray.data.times import DAY, nearest_day
 from orray.data.writer import ShardJob
 from orray.errors import OrrayError
 
@@ -23,9 +24,11 @@ class Sensors:
     times: np.ndarray  # (N,) seconds, ascending.
     values: np.ndarray  # (N, C) float32, NaN where there is no reading.
     channels: list[str]
+    zero: float | None = None  # If the times are of the day, their midnight: 0, or seconds since 1970.
 
     def ordered(self, channels: list[str]) -> Sensors:
-        return Sensors(self.times, self.values[:, [self.channels.index(name) for name in channels]], channels)
+        values = self.values[:, [self.channels.index(name) for name in channels]]
+        return replace(self, values=values, channels=channels)
 
 
 def read_sensors(uri: str, fps: float | None) -> Sensors:
@@ -34,15 +37,26 @@ def read_sensors(uri: str, fps: float | None) -> Sensors:
     clock = table.columns.index("time") if "time" in table.columns else None
     if clock is None:
         if clocks := [name for name in table.header if _CLOCK_NAME.fullmatch(name.lower())]:
-            raise OrrayError(f"{uri}: rename the column {clocks[0]!r} to 'time', and give it in seconds.")
+            raise OrrayError(
+                f"{uri}: rename the column {clocks[0]!r} to 'time', or with its unit, as in 'time (ms)'."
+            )
         if fps is None:
             raise OrrayError(f"{uri} has no 'time' column. Add one, or give its rate with --fps.")
     channels = {place: name for place, name in enumerate(table.header) if name and place != clock}
     # The first column may go unnamed: pandas and R put row numbers there.
     unnamed = [place for place, name in enumerate(table.header) if place and not name]
     times, values = array("d"), array("f")
+    zero = None
     for line, cells in table.cells():
-        time = len(times) / (fps or 1) if clock is None else table.seconds(line, "time", cells[clock])
+        if clock is None:
+            time = len(times) / (fps or 1)
+        else:
+            time, form = table.moment(line, "time", cells[clock], fps)
+            if form != "elapsed":
+                zero = (time // DAY * DAY if form == "date" else 0) if zero is None else zero
+                time = round(time - zero, 6)
+                if times and form != "date" and time < times[-1]:
+                    time = nearest_day(time, times[-1])  # Past midnight.
         if times and time <= times[-1]:
             raise table.fault(line, f"the time {time:.15g} is not after {times[-1]:.15g}, the one before it")
         if stray := [cells[place] for place in unnamed if cells[place]]:
@@ -56,7 +70,7 @@ def read_sensors(uri: str, fps: float | None) -> Sensors:
         raise OrrayError(f"{uri} has no readings.")
     if np.isinf(values).any():
         raise OrrayError(f"{uri} has a value beyond the range of 32-bit floats.")
-    return Sensors(np.array(times), np.array(values).reshape(len(times), -1), list(channels.values()))
+    return Sensors(np.array(times), np.array(values).reshape(len(times), -1), list(channels.values()), zero)
 
 
 def sensor_jobs(sensors: Sensors, case: str, camera: str = "", offset: float = 0) -> list[ShardJob]:

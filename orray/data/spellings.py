@@ -2,8 +2,9 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
-from orray.data.table import line_fault
+from orray.data.sheets import line_fault, row_name
 
 
 class Spellings:
@@ -13,12 +14,16 @@ class Spellings:
     def check(self, uri: str, line: int, row: Mapping[str, str], columns: Iterable[str]) -> None:
         for column in columns:
             name = row.get(column, "")
-            plain = " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").casefold().split())
-            first, first_uri, first_line = self._first.setdefault((column, plain), (name, uri, line))
+            first, first_uri, first_line = self._first.setdefault((column, _plain(name)), (name, uri, line))
             if name != first:
-                where = f"line {first_line}" + ("" if first_uri == uri else f" of {first_uri}")
+                where = row_name(first_uri, first_line) + ("" if first_uri == uri else f" of {first_uri}")
                 raise line_fault(
                     uri,
                     line,
                     f"the {column} {name!a} is {first!a} on {where}. Spell it one way, or rename one",
                 )
+
+
+@lru_cache(1024)
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").casefold().split())

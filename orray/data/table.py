@@ -1,98 +1,93 @@
-"""Reads a delimited text table, as people and spreadsheets save it."""
+"""A table as people and spreadsheets save it: its header, rows, numbers and times."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 
-import numpy as np
-
-from orray import storage
+from orray.data.json_tables import json_sheets
+from orray.data.sheets import MAX_COLUMNS, Row, Sheet, delimited_sheets, line_fault, too_large
+from orray.data.spaced import read_numbers, spaced_fields  # noqa: F401
+from orray.data.times import PER_SECOND, Moment, Unit, time_column, written_time
+from orray.data.workbooks import workbook_sheets
 from orray.errors import OrrayError
 
 HEADER_WITHIN = 20
-SEPARATORS = ",;\t|"
 _NUMERIC = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d([.,]\d+)?)")
-
-
-def line_fault(uri: str, line: int, problem: str) -> OrrayError:
-    return OrrayError(f"{uri}, line {line}: {problem}.")
-
-
-def read_text(uri: str) -> str:
-    try:
-        return storage.read(uri).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise OrrayError(f"{uri} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-
-
-def spaced_fields(uri: str) -> Iterator[tuple[int, list[str]]]:
-    """The number and the fields of each line, in a file with spaces between fields and no header."""
-    for line, text in enumerate(read_text(uri).splitlines(), 1):
-        if fields := text.split():
-            yield line, fields
-
-
-def read_numbers(uri: str, width: int) -> np.ndarray:
-    """(N, width) float32 from such a file."""
-    rows = []
-    for line, fields in spaced_fields(uri):
-        if len(fields) != width:
-            raise line_fault(uri, line, f"{len(fields)} values instead of {width}")
-        try:
-            rows.append(np.array(fields, np.float32))
-        except ValueError as error:
-            raise line_fault(uri, line, str(error)) from None
-    if not rows:
-        raise OrrayError(f"{uri} is empty.")
-    return np.stack(rows)
 
 
 @dataclass(frozen=True)
 class Table:
     uri: str
-    text: str
-    separator: str
+    sheet: Sheet
     header: list[str]  # As it is spelt in the file.
     header_line: int
 
     @classmethod
-    def read(cls, uri: str, key: str, required: bool = True) -> Table:
-        """The header is the first line with a column named `key`; that also settles the separator.
+    def read(
+        cls,
+        uri: str,
+        key: str | Sequence[str],
+        required: bool = True,
+        part: str | None = None,
+        header: Sequence[str] = (),
+    ) -> Table:
+        """The header is the first row with a column named `key`; that also settles the separator or sheet.
 
-        If the key is not `required` and is absent, it is the widest of the first lines with no number.
+        If no row has one, it is the given `header`, or, unless `required`, the widest row with no number.
         """
-        text = read_text(uri)
-        candidates = [
-            cls(uri, text, separator, cells, line)
-            for separator in SEPARATORS
-            for line, cells in islice(_parse(uri, text, separator, strict=False), HEADER_WITHIN)
+        keys = [key] if isinstance(key, str) else key
+        tops = [
+            cls(uri, sheet, cells, line)
+            for sheet in _sheets(uri, part)
+            for line, cells in islice(sheet.rows(None), HEADER_WITHIN)
         ]
-        keyed = [table for table in candidates if key in table.columns and len(table.header) > 1]
-        if required and not keyed:
-            raise OrrayError(f"{uri} has no header row with a {key!r} column.")
-        numbered = {table.header_line for table in candidates if any(map(_NUMERIC.fullmatch, table.header))}
-        named = keyed or [table for table in candidates if table.header_line not in numbered]
-        if not named:
+        if any(len(table.header) > MAX_COLUMNS for table in tops):
+            raise too_large(uri, f"{MAX_COLUMNS:,} columns")
+        numbered = {table._place for table in tops if any(map(_NUMERIC.fullmatch, table.header))}
+        found = [table for table in tops if len(table.header) > 1 and {*keys} & {*table.columns}]
+        # Under a header, a cell of data may be a key too: a label called "start".
+        found = [table for table in found if table._place not in numbered] or found
+        if not found and header:
+            first = (table for table in tops if len(table.header) == len(header))
+            found = [cls(uri, table.sheet, list(header), table.header_line - 1) for table in first]
+        if not found and required:
+            raise OrrayError(f"{uri} has no header row with a {keys[0]!r} column.")
+        if not (found := found or [table for table in tops if table._place not in numbered]):
             raise OrrayError(f"{uri} has no header row that names its columns.")
-        # A line of notes above the header may hold the key too, but is narrower.
-        table = max(named, key=lambda table: sum(map(bool, table.header)))
-        for name in table.columns:
-            if name and table.columns.count(name) > 1:
-                raise OrrayError(f"{uri} has two columns named {name!r}.")
+        if len(parts := dict.fromkeys(table.sheet.name for table in found)) > 1:
+            raise OrrayError(
+                f"{uri} holds several tables: {', '.join(map(repr, parts))}. "
+                "Save the one that is meant as a file of its own, or, for labels, name it with --label.part."
+            )
+        # A line of notes above the header may hold a key too, but is narrower.
+        table = max(found, key=lambda table: (len({*keys} & {*table.columns}), sum(map(bool, table.header))))
+        if twice := [name for name, count in Counter(table.columns).items() if name and count > 1]:
+            raise OrrayError(f"{uri} has two columns named {twice[0]!r}.")
         return table
+
+    @property
+    def _place(self) -> tuple[str, int]:
+        return self.sheet.name, self.header_line
+
+    @cached_property
+    def timed(self) -> dict[str, tuple[int, Unit | None]]:
+        """The place and unit of `time`, `start`, `end` and `frame`. Of several, the plainest name counts."""
+        found = [(place, *role) for place, name in enumerate(self.header) if (role := time_column(name))]
+        found.sort(key=lambda it: (self.header[it[0]].lower() == it[1], it[2] != "frames", -it[0]))
+        return {role: (place, unit) for place, role, unit in found}
 
     @cached_property
     def columns(self) -> list[str]:
-        return [name.lower() for name in self.header]
+        """In lower case, and with `Start (ms)` as `start`."""
+        roles = {place: role for role, (place, _) in self.timed.items()}
+        return [roles.get(place) or name.lower() for place, name in enumerate(self.header)]
 
     def check_spelling(self, known: tuple[str, ...]) -> None:
         """Other columns are ignored, but ignoring a misspelt `split` or `time` would leak or shift data."""
@@ -106,16 +101,17 @@ class Table:
                     f"{self.uri}: rename the column {name!r} to {meant[0]!r}, or to something unlike it."
                 )
 
-    def cells(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not empty: its line number, and one cell a column."""
+    def cells(self) -> Iterator[Row]:
+        """Each row that is not empty: its number, and one cell a column."""
         width = len(self.header)
-        for line, cells in _parse(self.uri, self.text, self.separator, strict=True, after=self.header_line):
+        for line, cells in self.sheet.rows(self.header_line):
             if any(cells[width:]):
                 raise self.fault(line, f"{len(cells)} cells under a header of {width}")
-            yield line, cells[:width] + [""] * (width - len(cells))
+            if cells != self.header:  # Files that were joined end to end repeat it.
+                yield line, cells[:width] + [""] * (width - len(cells))
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
-        """The same, by lower-case column name."""
+        """The same, by column."""
         for line, cells in self.cells():
             yield line, dict(zip(self.columns, cells, strict=True))
 
@@ -138,32 +134,45 @@ class Table:
             pass
         raise self.fault(line, f"the {column} {cell!r} is not {meaning}")
 
+    def unit(self, column: str) -> Unit | None:
+        return self.timed[column][1] if column in self.timed else None
+
+    def moment(
+        self, line: int, column: str, cell: str, fps: float | None = None, unit: Unit | None = None
+    ) -> Moment:
+        """A time, in the unit of its column's name, or else in `unit`, or else in seconds."""
+        unit = self.unit(column) or unit
+        if ":" in cell and unit != "frames":
+            try:
+                return written_time(cell, unit)
+            except ValueError as error:
+                raise self.fault(line, f"the {column} {cell!r} {error}") from None
+        if unit in ("clock", "mm:ss"):
+            raise self.fault(line, f"the {column} {cell!r} has no colon, so it is not a time in {unit}")
+        if unit != "frames":
+            value = self.number(line, column, cell, f"a number of {unit or 'seconds or H:MM:SS'}")
+            return Moment(value / PER_SECOND.get(unit or "s", 1), "elapsed")
+        if fps is None:
+            raise self.fault(line, f"the {column} is in frames. Give their rate with --fps")
+        return Moment(self.number(line, column, cell, "a frame number") / fps, "elapsed")
+
     def seconds(self, line: int, column: str, cell: str) -> float:
-        if clock := _CLOCK.fullmatch(cell):
-            return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
-        return self.number(line, column, cell, "a number of seconds or H:MM:SS")
+        return self.moment(line, column, cell).seconds
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
         """Whether a cell such as 0,5 shows what the comma of 1,500 means."""
-        if self.separator == "," and '"' not in self.text:
-            return False
-        cells = (cell for _, row in self.cells() for cell in row if "," in cell)
+        rows = self.cells() if self.sheet.commas else ()
+        cells = (cell for _, row in rows for cell in row if "," in cell)
         return any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
 
 
-def _parse(
-    uri: str, text: str, separator: str, strict: bool, after: int = 0
-) -> Iterator[tuple[int, list[str]]]:
-    """Rows that are not empty, each with the line it ends on. `strict` finds a quote left open."""
-    lines = islice(io.StringIO(text, newline=""), after, None)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = after
-    try:
-        for row in rows:
-            line = after + rows.line_num
-            if any(cells := [cell.strip() for cell in row]):
-                yield line, cells
-    except csv.Error as error:
-        if strict:
-            raise line_fault(uri, line + 1, f"a quote is out of place ({error})") from None
+def _sheets(uri: str, part: str | None) -> list[Sheet]:
+    readers: dict[str, Callable[[str], list[Sheet]]] = {"xlsx": workbook_sheets, "json": json_sheets}
+    sheets = readers.get(uri.lower().rpartition(".")[2], delimited_sheets)(uri)
+    names = [sheet.name for sheet in sheets if sheet.name]
+    if part is None or not names:
+        return sheets
+    if chosen := [sheet for sheet in sheets if sheet.name.casefold() == part.casefold()]:
+        return chosen
+    raise OrrayError(f"{uri} has no part {part!r}. It has {', '.join(map(repr, names))}.")
