@@ -32,7 +32,7 @@ def _load(uri: str) -> Any:
     deep = OrrayError(f"{uri} is nested more than {MAX_JSON_DEPTH} levels deep, so it is not a table.")
     try:
         document = json.loads(
-            read_text(MAX_JSON_BYTES),
+            read_text(uri, MAX_JSON_BYTES),
             parse_int=str,
             parse_float=str,
             parse_constant=str,
