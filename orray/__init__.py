@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 # Imported on first use: readers and `orray --help` must not pay for torch or Ray.
 _HOMES = {
     "HSMM": "orray.temporal.hsmm",
+    "chain": "orray.pipelines.chain",
     "changepoints": "orray.pipelines.changepoints",
     "embed": "orray.pipelines.embed",
     "finetune": "orray.pipelines.finetune",

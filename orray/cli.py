@@ -19,6 +19,7 @@ COMMANDS = {
     "sweep": "Fine-tune over starts, label shares, seeds and hyperparameters, into one table.",
     "changepoints": "Find the events that a progress model marks, and turn them into observables.",
     "hsmm": "Segment trials into activities with a hidden semi-Markov model, from as few as one annotated.",
+    "chain": "Run progress, changepoints and hsmm, and compare sensors alone with learned observables.",
     "predict": "Apply a trained model to new recordings, and write their timelines.",
     "report": "Write the HTML page and tables of a run or a sweep.",
 }

@@ -32,7 +32,7 @@ def run_page(run: str, summary: Document, table: Table) -> str:
     evidence = _evidence(run, summary, RUN_EXAMPLES) if "task" in summary else None
     drawable = "people" in summary and storage.exists(uri := storage.join(run, TIMELINES))
     people = {"scenes": list(draw_scenes(read_people(uri, PEOPLE))) if drawable else [], "limit": PEOPLE}
-    return _render("run.html", run, table, summary=summary, evidence=evidence, curves=plots, people=people)
+    return render("run.html", run, table, summary=summary, evidence=evidence, curves=plots, people=people)
 
 
 def sweep_page(root: str, sweep: Document, table: Table) -> str:
@@ -40,7 +40,7 @@ def sweep_page(root: str, sweep: Document, table: Table) -> str:
     chosen = [trial for cells in grid.values() for cell in cells.values() for trial in cell.chosen]
     tested = sweep["metric"] not in UNTESTED
     name, plotted = text.metric_name(sweep["metric"], table.task), chosen and tested and not is_study(sweep)
-    return _render(
+    return render(
         "sweep.html",
         root,
         table,
@@ -93,7 +93,7 @@ def _evidence(run: str, summary: Document, limits: dict[str, int]) -> Document:
     }
 
 
-def _render(template: str, source: str, table: Table, **content: Any) -> str:
+def render(template: str, source: str, table: Table, **content: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("orray.evaluation"),
         autoescape=True,

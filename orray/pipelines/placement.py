@@ -29,12 +29,14 @@ def cluster() -> Iterator[None]:
 
 
 @contextmanager
-def mapper(engine: str, out: str | None, inputs: Sequence[str], device: str = "cpu") -> Iterator[Map]:
+def mapper(
+    engine: str, out: str | None, inputs: Sequence[str], device: str = "cpu", noun: str = "shards"
+) -> Iterator[Map]:
     """An ordered map over shards, with a progress line. Its tasks read `inputs` and write in `out`."""
 
     def shown(apply: Map) -> Map:
         def run(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-            return counted(apply(function, items), len(items), "shards")
+            return counted(apply(function, items), len(items), noun)
 
         return run
 

@@ -5,7 +5,7 @@ from orray.config import Config, Uri
 from orray.errors import OrrayError
 from orray.evaluation import pages
 from orray.evaluation.documents import SUMMARY, SWEEP, read_document, read_summary
-from orray.evaluation.table import build_table, run_table
+from orray.evaluation.table import Table, build_table, run_table
 from orray.pipelines.progress import say
 
 PAGE = "report.html"
@@ -34,7 +34,10 @@ def report(run: storage.Location, out: storage.Location | None = None) -> str:
         raise OrrayError(f"{config.run} has not finished. Repeat the command that started it, then report.")
     else:
         raise OrrayError(f"{config.run} is not a run or a sweep: it has no {SUMMARY} and no {SWEEP}.")
-    folder = config.out or storage.join(config.run, "report")
+    return write_report(config.out or storage.join(config.run, "report"), page, table)
+
+
+def write_report(folder: str, page: str, table: Table) -> str:
     # The page goes first: it is what marks the tables beside it as replaceable.
     files = {PAGE: page, "table.csv": table.csv(), "table.md": table.markdown(), "table.tex": table.latex()}
     _check_replaceable(folder, set(files))
