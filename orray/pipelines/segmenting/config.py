@@ -48,8 +48,8 @@ class SensorConfig(Config):
     bins: tuple[Binning, ...] = ()
     gaussian: bool = True
     """Whether the channels that are neither categorical nor binned become Gaussian, or are left out."""
-    per_case: bool = True
-    """Standardise the Gaussian channels within each case, rather than over the training cases."""
+    per_case: bool | None = None
+    """Standardise Gaussian channels within each case. By default, unless that blurs the labelled cases."""
     context: Annotated[tuple[PositiveFloat, ...], Listed] = ()
     """Seconds, with commas between. Each adds the Gaussian channels' means that far before and after."""
     motion: NonNegativeFloat = 0

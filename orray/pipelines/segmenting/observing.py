@@ -26,11 +26,15 @@ class Observer:
     projection: Projection
 
     @classmethod
-    def fit(cls, config: HsmmConfig, channels: Sequence[str], cases: Sequence[Case]) -> Observer:
+    def fit(
+        cls, config: HsmmConfig, channels: Sequence[str], cases: Sequence[Case], labels: Sequence[np.ndarray]
+    ) -> Observer:
         symbols = list(choose_symbols(config.sensors, channels, cases, config.rate))
         others = set(range(len(channels))) - {each.channel for each in symbols}
         continuous = sorted(others) if config.sensors.gaussian else []
-        projection = Projection.fit([case.mean[:, continuous] for case in cases], config.sensors, config.rate)
+        projection = Projection.fit(
+            [case.mean[:, continuous] for case in cases], labels, config.sensors, config.rate
+        )
         if not (any(each.levels > 1 for each in symbols) or projection.axes.size or config.observables):
             raise OrrayError(
                 "No observable varies in the training cases. Choose other --sensors.channels, "

@@ -24,9 +24,30 @@ def _standardise(values: np.ndarray, moments: np.ndarray) -> np.ndarray:
     return (values - moments[0]) / moments[1]
 
 
-def _features(values: np.ndarray, moments: np.ndarray, config: SensorConfig, rate: float) -> np.ndarray:
+def _explained(cases: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> float:
+    """The share of each channel's variance that lies between activities, summed over the channels."""
+    marks = np.concatenate(labels)
+    values, marks = np.concatenate(cases)[marks >= 0], marks[marks >= 0]
+    values = _standardise(values, _moments(values))
+    return sum(
+        np.square(_moments(values[marks == k])[0]).sum() * np.mean(marks == k) for k in np.unique(marks)
+    )
+
+
+def _suits_per_case(cases: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> bool:
+    """It removes the offsets of a surgeon or a set-up, but also what a case's mix of activities does.
+
+    One labelled case cannot tell which matters more. Of the two, offsets do more harm.
+    """
+    within = [_standardise(values, _moments(values)) for values in cases]
+    return bool(_explained(within, labels) >= _explained(cases, labels) - 1e-6)
+
+
+def _features(
+    values: np.ndarray, moments: np.ndarray | None, config: SensorConfig, rate: float
+) -> np.ndarray:
     """(T, C) to (T, a multiple of C). A missing reading lies on the line between its neighbours."""
-    values = _standardise(values, _moments(values) if config.per_case else moments).clip(-OUTLIER, OUTLIER)
+    values = _standardise(values, _moments(values) if moments is None else moments).clip(-OUTLIER, OUTLIER)
     steps = np.arange(len(values))
     for column in values.T:
         if (lost := np.isnan(column)).any():
@@ -39,20 +60,24 @@ def _features(values: np.ndarray, moments: np.ndarray, config: SensorConfig, rat
     if config.motion:
         speed = abs(values[(steps + 1).clip(max=steps[-1])] - values[(steps - 1).clip(0)]) / 2
         motion = np.log(STILL + uniform_filter1d(speed, round(config.motion * rate) | 1, axis=0))
-        parts.append(_standardise(motion, _moments(motion)) if config.per_case else motion)
+        parts.append(_standardise(motion, _moments(motion)) if moments is None else motion)
     return np.hstack(parts)
 
 
 @dataclass(frozen=True)
 class Projection:
-    """`moments` (2, C) of the training cases' channels, and the principal `axes` of their features."""
+    """The training cases' `moments` (2, C), or None to use each case's own, and their principal `axes`."""
 
-    moments: np.ndarray
+    moments: np.ndarray | None
     axes: np.ndarray
 
     @classmethod
-    def fit(cls, cases: Sequence[np.ndarray], config: SensorConfig, rate: float) -> Projection:
-        moments, total, products = _moments(np.concatenate(cases)), np.zeros(1), np.zeros((1, 1))
+    def fit(
+        cls, cases: Sequence[np.ndarray], labels: Sequence[np.ndarray], config: SensorConfig, rate: float
+    ) -> Projection:
+        per_case = _suits_per_case(cases, labels) if config.per_case is None else config.per_case
+        moments = None if per_case else _moments(np.concatenate(cases))
+        total, products = np.zeros(1), np.zeros((1, 1))
         for values in cases:
             features = _features(values, moments, config, rate)
             total, products = total + features.sum(0), products + features.T @ features

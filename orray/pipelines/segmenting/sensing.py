@@ -64,7 +64,7 @@ class Sensing:
                 f"No label of case {cases[0].name!r}, or of any other labelled case, falls on a step of its "
                 "sensors. Check that both count seconds on one clock, or raise --rate."
             )
-        observer = Observer.fit(config, channels, cases)
+        observer = Observer.fit(config, channels, cases, labels)
         levels = [
             *(each.levels for each in observer.symbols),
             *(self.observables.levels if self.observables else ()),

@@ -54,7 +54,7 @@ class HSMM:
         return model
 
     def __getattr__(self, name: str) -> Any:
-        """After `fit`: startprob_, transmat_, shapes_, stay_, emissionprob_, means_ and covars_."""
+        """After `fit`: startprob_, transmat_, shapes_, stay_, emissionprob_, means_, covars_ and temper_."""
         parts = take_apart(parameters) if (parameters := vars(self).get("_parameters")) else {}
         if name.endswith("_") and name[:-1] in parts:
             return parts[name[:-1]]
@@ -77,7 +77,7 @@ class HSMM:
 
         Without `X`, this learns transitions and durations from `labels`, which is all that `smooth` needs.
         """
-        table, settings = as_table(np.empty((np.size(labels), 0)) if X is None else X), self.settings
+        table, settings = as_table(np.empty((np.asarray(labels).size, 0)) if X is None else X), self.settings
         found = table.max(0).clip(0) + np.int64(1) if table.dtype.kind != "f" else ()
         levels = np.array(found if self.levels is None else self.levels, np.int64)
         if levels.ndim != 1 or (levels < 1).any():
@@ -144,7 +144,7 @@ class HSMM:
         table = as_table(probabilities)
         if table.shape[1] != len(self.graph.names) or not (table >= 0).all():
             raise OrrayError(f"Give probabilities (steps, {len(self.graph.names)}): no logits, and no NaN.")
-        evidence = self.settings.temper * np.log(table.clip(LEAST_PROBABILITY), dtype=float, order="C")
+        evidence = self.parameters.temper * np.log(table.clip(LEAST_PROBABILITY), dtype=float, order="C")
         evidence[-1] += self.graph.closing()
         return evidence
 
@@ -179,7 +179,7 @@ class HSMM:
             if document["format_version"] > FORMAT_VERSION:
                 raise OrrayError(f"{uri} has format version {document['format_version']}. Upgrade orray.")
             model = cls(TaskGraph.parse(document["graph"]), **document["settings"])
-            model._parameters = assemble(**document["parameters"], temper=model.settings.temper)
+            model._parameters = assemble(**document["parameters"])
         except (ValueError, KeyError, TypeError) as error:
             raise OrrayError(f"{uri} is damaged, or is not a stored HSMM.") from error
         model.levels = model._parameters.categorical.levels.tolist()

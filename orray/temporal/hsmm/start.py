@@ -1,6 +1,7 @@
 """The priors, and the parameters that EM starts from: the MAP estimate on the labelled steps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from orray.temporal.hsmm.em import Parameters, Statistics, Trial
 from orray.temporal.hsmm.gaussian import Gaussian, Moments
 from orray.temporal.hsmm.graph import TaskGraph
 from orray.temporal.hsmm.settings import Settings
+from orray.temporal.hsmm.tempering import independence
 
 # Until labels say otherwise, durations vary as with this r. The belief counts for as many segments.
 USUAL_SHAPE = 2
@@ -97,10 +99,12 @@ def begin(
     labelled = [trial for trial in trials if trial.labels.max() >= 0] or [
         trial._replace(labels=dynamics.sample(len(trial.labels), random)) for trial in trials
     ]
-    total = prior(sum((trial.labels >= 0).sum() for trial in labelled))
+    total = prior(sum(np.count_nonzero(trial.labels >= 0) for trial in labelled))
     categorical = Categorical.maximising(total.symbols, levels)
-    blank = Parameters(dynamics, categorical, Gaussian.maximising(total.moments, diagonal), settings.temper)
+    blank = Parameters(dynamics, categorical, Gaussian.maximising(total.moments, diagonal))
     for trial in labelled:
         marks = (trial.labels[:, None] == np.arange(count)).astype(float)
         total += blank.count(trial, marks, labelled_events(trial.labels, shapes, events))
-    return blank.maximise(total, diagonal), prior(sum(trial.weight * len(trial.labels) for trial in trials))
+    first = blank.maximise(total, diagonal)
+    temper = independence(first, labelled) if settings.temper == "auto" else settings.temper
+    return replace(first, temper=temper), prior(sum(trial.weight * len(trial.labels) for trial in trials))

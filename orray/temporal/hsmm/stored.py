@@ -64,13 +64,14 @@ def assemble(
 
 
 def take_apart(parameters: Parameters) -> dict[str, Any]:
-    """The arguments of `assemble`, `temper` aside."""
+    """The arguments of `assemble`."""
     dynamics, categorical, gaussian = parameters.dynamics, parameters.categorical, parameters.gaussian
     return {
         "startprob": dynamics.start,
         "transmat": dynamics.transitions,
         "shapes": dynamics.shapes,
         "stay": dynamics.stay,
+        "temper": parameters.temper,
         "emissionprob": by_observable(categorical.table, categorical.levels),
         "means": gaussian.means if gaussian.means.size else None,
         "covars": gaussian.covariances if gaussian.means.size else None,
