@@ -16,6 +16,7 @@ _HOMES = {
     "finetune": "orray.pipelines.finetune",
     "hsmm": "orray.pipelines.hsmm",
     "ingest": "orray.pipelines.ingest",
+    "inspect": "orray.pipelines.inspect",
     "load": "orray.pipelines.trained",
     "predict": "orray.pipelines.predict",
     "pretrain": "orray.pipelines.pretrain",

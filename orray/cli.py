@@ -13,6 +13,7 @@ from orray.errors import OrrayError, suggestion
 COMMANDS = {
     "simulate": "Make a labelled dataset of ToF images, hysteroscopy trials or tracked people.",
     "ingest": "Decode images, videos, sensor tables, body tracks and labels into a dataset.",
+    "inspect": "Print a dataset's cases, hours, splits, classes and gaps, and write its contact sheet.",
     "pretrain": "Train an encoder on unlabelled intensity and depth, video or body tracks.",
     "embed": "Write the features of every frame to a Parquet file.",
     "finetune": "Learn activities, masks or actions from a share of the labels, and score the test cases.",
@@ -23,7 +24,7 @@ COMMANDS = {
     "predict": "Apply a trained model to new recordings, and write their timelines.",
     "report": "Write the HTML page and tables of a run or a sweep.",
 }
-POSITIONAL = ("simulator", "source", "run")
+POSITIONAL = ("simulator", "dataset", "source", "run")
 
 
 class _Parser(argparse.ArgumentParser):
