@@ -104,6 +104,18 @@ def test_unlabelled_training_cases_shape_the_model_and_held_out_ones_do_not(tria
     assert fitted("folds", (), **by_group) == fitted("group", [1, 3, 5, 7], **by_group)
 
 
+def test_cases_are_standardised_apart_only_where_that_sharpens_the_activities(trials, tmp_path):
+    """In `trials` each case has its own offset. Here each shows one activity, which only its level tells."""
+    random = np.random.default_rng(0)
+    tables = [
+        "\n".join(["time,flow", *(f"{t},{random.normal(3 * (case % 2))}" for t in range(30))])
+        for case in range(8)
+    ]
+    labels = {case: f"start,end,label\n0,30,{NAMES[case % 2]}" for case in range(8)}
+    for name, data in (("offsets", trials), ("levels", ingest(tmp_path, tables, labels, SPLITS))):
+        assert orray.hsmm(data, tmp_path / name)["metrics"]["accuracy"] > 0.9
+
+
 def test_a_lone_annotated_trial_is_enough_to_segment(tmp_path):
     summary = orray.hsmm(write_trials(tmp_path, annotated=[0]), tmp_path / "run")
     assert summary["metrics"] == {}

@@ -7,6 +7,7 @@ import pytest
 from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, nbinom
+from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.hsmm import expand
 from orray import HSMM, OrrayError
@@ -187,6 +188,23 @@ def test_em_recovers_planted_parameters_from_one_short_labelled_trial():
     assert errors(30).max() < 0.07 < errors(0).mean()
 
 
+@pytest.mark.parametrize(("levels", "width"), [((8, 8, 8), 0), ((), 2)])
+@pytest.mark.parametrize("every", [0, 40])
+def test_with_lone_labels_or_none_it_finds_the_activities(levels, width, every):
+    truth = random_model(0, levels=levels, width=width, stay=(0.85, 0.9), shapes=[3, 3, 3])
+    table, path = truth.sample(3000)
+    labels = np.where(np.arange(3000) % every == 0, path, -1) if every else None
+    found = HSMM(3).fit(table, labels=labels).predict(table)
+    assert adjusted_rand_score(path, found) > adjusted_rand_score(path, truth.predict(table)) - 0.05
+
+
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_automatic_tempering_counts_a_repeated_step_once(repeats):
+    table, path = (np.repeat(each, repeats, 0) for each in random_model(0).sample(5000))
+    model = HSMM(3, temper="auto", n_iter=0).fit(table, labels=path)
+    assert model.temper_ == pytest.approx(1 / repeats, rel=0.1)
+
+
 def test_the_start_is_the_dirichlet_map_estimate_on_the_labelled_trial():
     symbols, labels = [0, 0, 1, 2, 2, 2, 2, 1], [0, 0, 0, 1, 1, -1, -1, -1]
     model = HSMM(2, [4], n_iter=0, concentration=2).fit(symbols, [5, 3], labels)
@@ -217,7 +235,7 @@ def test_a_path_that_falls_behind_by_more_than_floats_can_hold_still_wins():
 
 
 def test_unseen_symbols_unvisited_activities_and_constant_columns_give_no_nan():
-    table = np.column_stack([np.repeat([0, 1], 15), np.full(30, 7.0), np.full(30, np.nan)])
+    table = np.column_stack([np.repeat([0, 1], 15), np.full(30, 7.1), np.full(30, np.nan)])
     model = HSMM(4, [3]).fit(table, labels=np.repeat([0, 1], 15))
     strange = np.array([[2, 7, 0], [99, 1e30, np.nan], [-1, np.nan, np.nan], [1, 7, 3]])
     assert np.isfinite([model.score(strange), model.decode(strange)[0]]).all()
@@ -257,6 +275,7 @@ def test_a_saved_model_answers_the_same(tmp_path):
     ("call", "fault"),
     [
         (lambda: HSMM(2).predict([0]), "Call `fit`"),
+        (lambda: setattr(HSMM(2), "transmat_", np.eye(2)), "from_parameters"),
         (lambda: HSMM(2, n_itr=3), "n_iter"),
         (lambda: HSMM(2).fit([0, 1, 0], [2, 2]), "add up"),
         (lambda: HSMM(2).fit([0, 1], labels=[0, 2]), "from 0 to 1"),

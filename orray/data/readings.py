@@ -14,7 +14,7 @@ UNEVEN = 1.5  # A gap this many times the usual one, or that much shorter, is no
 
 @dataclass(frozen=True)
 class Readings:
-    """Rows (N, C) at rising times (N,). The last one holds for `lasting` seconds. NaN is missing."""
+    """Rows (N, C) at rising times (N,). Each holds for at most `lasting` seconds. NaN is missing."""
 
     time: np.ndarray
     values: np.ndarray
@@ -29,22 +29,25 @@ class Readings:
         ]
         time = np.concatenate([shard.time for shard in shards])
         values = np.concatenate([shard.streams["sensors"] for shard in shards])
+        gaps, channels = np.diff(time), recording.details["channels"]
+        usual = np.median(gaps) if len(gaps) else max_gap
         if on_change is None:
-            on_change = recording.details.get("on_change") or _is_uneven(time)
-        if on_change:
-            for column in values.T:
-                known = ~np.isnan(column)
-                # Where no reading repeats the last, a blank means "as before". Elsewhere it is a lost one.
-                if np.diff(column[known]).all():
-                    column[:] = column[np.maximum.accumulate(np.where(known, np.arange(len(known)), 0))]
-        return cls(time, values, recording.details["channels"], np.inf if on_change else max_gap)
+            uneven = len(gaps) < 2 or gaps.max() > UNEVEN * usual or UNEVEN * gaps.min() < usual
+            on_change = recording.details.get("on_change") or uneven
+        if not on_change:
+            return cls(time, values, channels, max(max_gap, UNEVEN * usual))
+        for column in values.T:
+            known = ~np.isnan(column)
+            # Where no reading repeats the last, a blank means "as before". Elsewhere it is a lost one.
+            if np.diff(column[known]).all():
+                column[:] = column[np.maximum.accumulate(np.where(known, np.arange(len(known)), 0))]
+        return cls(time, values, channels, np.inf)
 
     def at(self, time: np.ndarray) -> np.ndarray:
         """The row in force at each time: (T, C)."""
         rows = np.searchsorted(self.time, time + TICK, side="right") - 1
-        return np.where(
-            ((rows >= 0) & (time <= self.time[-1] + self.lasting))[:, None], self.values[rows], np.nan
-        )
+        held = (rows >= 0) & (time <= self.time[rows] + self.lasting)
+        return np.where(held[:, None], self.values[rows], np.nan)
 
     def around(self, time: np.ndarray, period: float) -> np.ndarray:
         """Means (T, C) over the period around each of evenly spaced times, by how long each row held."""
@@ -52,16 +55,9 @@ class Readings:
         cuts = np.union1d(edges, self.time[(self.time > edges[0]) & (self.time < edges[-1])])
         pieces, starts = self.at(cuts[:-1]), np.searchsorted(cuts, edges[:-1])
         lengths = np.where(np.isnan(pieces), 0, np.diff(cuts)[:, None])
-        sums, spans = (
-            np.add.reduceat(np.nan_to_num(pieces) * lengths, starts),
-            np.add.reduceat(lengths, starts),
-        )
+        sums = np.add.reduceat(np.nan_to_num(pieces) * lengths, starts)
+        spans = np.add.reduceat(lengths, starts)
         return (sums / np.where(spans > 0, spans, np.nan)).astype(np.float32)
-
-
-def _is_uneven(time: np.ndarray) -> bool:
-    gaps = np.diff(time)
-    return len(gaps) < 2 or bool((abs(np.log(gaps / np.median(gaps))) > np.log(UNEVEN)).any())
 
 
 def side_by_side(

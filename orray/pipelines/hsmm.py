@@ -7,6 +7,7 @@ from orray import storage
 from orray.config import read_recipe
 from orray.data.dataset import digest
 from orray.engine.run import Run
+from orray.errors import OrrayError
 from orray.evaluation.activity import PREDICTIONS
 from orray.pipelines import placement
 from orray.pipelines.progress import say
@@ -32,6 +33,8 @@ def hsmm(
     source = Smoothing(study, config.smooth) if config.smooth else Sensing(study)
     seen = source.seen.union(*(roles.train for roles in source.folds))
     stamp = digest(source.stamp, study.graph and study.graph.model_dump())
+    if run.summary() and run.origin()["start"] != stamp:
+        raise OrrayError(f"{run.uri} was made from another graph, observables or run. Choose a new --out.")
     with run.claim(
         config.model_dump(mode="json"), study.dataset.index.fingerprint, sorted(seen), stamp, FREE
     ):
@@ -69,7 +72,6 @@ def _segment(study: Study, source: Sensing | Smoothing, run: Run) -> dict[str, A
     }
     if not tested:
         return summary | {"metrics": {}}
+    share = max(config.labels, round(1 / source.folds[0].annotated, 3))
     write_predictions(run.path(PREDICTIONS), tested, classes)
-    return (
-        summary | {"task": "activity", "init": source.name, "labels": config.labels} | score(tested, classes)
-    )
+    return summary | {"task": "activity", "init": source.name, "labels": share} | score(tested, classes)

@@ -29,6 +29,11 @@ def truth(intervals: Sequence[Interval], classes: Sequence[str], time: np.ndarra
     return Track.of(intervals, classes).at(time) if intervals else np.full(len(time), UNLABELLED)
 
 
+def _span(dataset: Dataset, recording: Recording) -> np.ndarray:
+    shards = [read_shard(recording.shard_uri(dataset.uri, each), []) for each in (0, recording.shards - 1)]
+    return np.array([shards[0].time[0], shards[1].time[-1]])
+
+
 def read_case(
     config: HsmmConfig,
     dataset: Dataset,
@@ -43,17 +48,11 @@ def read_case(
         for each in recordings
         if each.kind == "sensors"
     ]
-    end = max(table.time[-1] for table in tables)
-    if any(table.lasting == np.inf for table in tables):
-        # A log of changes does not say when its case ended.
-        others = [
-            each.shard_uri(dataset.uri, each.shards - 1) for each in recordings if each.kind != "sensors"
-        ]
-        ends = [read_shard(uri, []).time[-1] for uri in others] or [each.end - 3 * TICK for each in intervals]
-        end = max([end, *ends])
-    clock = Clock(config.rate, sensors.max_gap, causal=True)
-    instants = clock.between(min(table.time[0] for table in tables), end)
-    time = instants / config.rate
+    times = [table.time[row] for table in tables for row in (0, -1)]
+    if any(table.lasting == np.inf for table in tables):  # A log of changes does not say how long a case was.
+        others = [time for each in recordings if each.kind != "sensors" for time in _span(dataset, each)]
+        times += others or [time for each in intervals for time in (each.start, each.end - 3 * TICK)]
+    time = Clock(config.rate, 0, causal=True).between(min(times), max(times)) / config.rate
     learned = np.full((len(time), len(observables.names) if observables else 0), MISSING)
     if observables and name in observables.series:
         series = observables.series[name]

@@ -40,10 +40,10 @@ class SensorConfig(Config):
     channels: Patterns = ("*",)
     """Channels to use: names or patterns such as robot_*, with commas between."""
     on_change: bool | None = None
-    """Whether rows mark changes, so that the last holds to the end of the case. By default, if uneven."""
+    """Whether rows mark changes, and so hold for any time. By default, if uneven."""
     max_gap: NonNegativeFloat = 2
-    """Seconds for which the last row of any other table holds."""
-    levels: NonNegativeInt = 8
+    """Seconds for which a row of any other table stands in for missing ones."""
+    levels: NonNegativeInt = 16
     """A channel with at most this many values in training is categorical."""
     bins: tuple[Binning, ...] = ()
     gaussian: bool = True

@@ -76,10 +76,7 @@ class Sensing:
             try:
                 model.fit(table, lengths, np.concatenate(labels), apply)
             except Impossible as error:
-                raise OrrayError(
-                    f"The graph {config.graph} has no way through the labels of case "
-                    f"{cases[error.trial or 0].name!r}."
-                ) from None
+                raise study.impossible(cases[error.trial or 0].name) from None
         observer.save(storage.join(folder, "observer.json"))
         others = [self.read(name, channels) for name in roles.val + roles.test]
         return model, [

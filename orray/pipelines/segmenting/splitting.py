@@ -18,6 +18,7 @@ class Roles:
     unlabelled: tuple[str, ...]
     val: tuple[str, ...]
     test: tuple[str, ...]
+    annotated: int  # Training cases that have labels, used or not.
 
     @property
     def train(self) -> tuple[str, ...]:
@@ -48,5 +49,7 @@ def assign_roles(
             test = tuple(name for name in bare if cases[name].group == fold.name)
         labelled = labelled_subset(fold.train, config.labels, config.seed)
         withheld = tuple(name for name in fold.train if name not in labelled)
-        roles.append(Roles(fold.name, labelled, withheld + extra, fold.val, fold.test + test))
+        roles.append(
+            Roles(fold.name, labelled, withheld + extra, fold.val, fold.test + test, len(fold.train))
+        )
     return roles

@@ -13,6 +13,7 @@ from orray.pipelines.segmenting.config import HsmmConfig
 from orray.pipelines.segmenting.results import Segmented
 from orray.pipelines.segmenting.splitting import Roles
 from orray.temporal.hsmm import HSMM, TaskGraph
+from orray.temporal.hsmm.dynamics import Impossible
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,20 @@ class Study:
             )
         return labels
 
+    def impossible(self, case: str) -> OrrayError:
+        return OrrayError(
+            f"No way from start to end of the graph {self.config.graph} fits the length and labels of "
+            f"case {case!r}. Allow more in the graph."
+        )
+
     def segment(self, model: HSMM, case: str, time: np.ndarray, evidence: np.ndarray) -> Segmented:
         """From evidence (T, K) for the model's activities, to a timeline over all classes."""
         known = np.array([*map(self.classes.index, model.graph.names)])
         probabilities = np.zeros((len(time), len(self.classes)), np.float32)
-        probabilities[:, known] = model.dynamics.expect(evidence)[1]
+        try:
+            probabilities[:, known] = model.dynamics.expect(evidence)[1]
+        except Impossible:
+            raise self.impossible(case) from None
         timeline = Timeline(
             case, time, truth(self.intervals.get(case, ()), self.classes, time), probabilities
         )

@@ -20,7 +20,6 @@ from orray.temporal.hsmm.stored import assemble, take_apart
 
 FORMAT_VERSION = 1
 LEAST_PROBABILITY = 1e-6  # A classifier's "never" must not make every allowed sequence impossible.
-Optional = ArrayLike | None
 
 
 class HSMM:
@@ -60,6 +59,11 @@ class HSMM:
             return parts[name[:-1]]
         raise AttributeError(f"This HSMM has no {name!r}.")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.endswith("_") and name != "history_":  # In hmmlearn it would take effect.
+            raise OrrayError(f"{name} cannot be set. Make a model with `HSMM.from_parameters`.")
+        super().__setattr__(name, value)
+
     @property
     def parameters(self) -> em.Parameters:
         if self._parameters is None:
@@ -71,7 +75,11 @@ class HSMM:
         return self.parameters.dynamics
 
     def fit(
-        self, X: Optional, lengths: Optional = None, labels: Optional = None, spread: em.Map = map
+        self,
+        X: ArrayLike | None,
+        lengths: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        spread: em.Map = map,
     ) -> Self:
         """Start afresh from the labels and the graph, then run EM, with `spread` as the map over trials.
 
@@ -101,7 +109,11 @@ class HSMM:
         return self
 
     def _evidence(
-        self, X: ArrayLike, lengths: Optional = None, labels: Optional = None, whole: bool = True
+        self,
+        X: ArrayLike,
+        lengths: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        whole: bool = True,
     ) -> Iterator[np.ndarray]:
         table, levels = as_table(X), self.parameters.categorical.levels
         if table.shape[1] != (width := len(levels) + self.parameters.gaussian.means.shape[1]):
@@ -113,25 +125,29 @@ class HSMM:
         """Of one trial: log P(each step's observation | each activity) as (T, K), times `temper`."""
         return next(self._evidence(X))
 
-    def score(self, X: ArrayLike, lengths: Optional = None, labels: Optional = None) -> float:
+    def score(self, X: ArrayLike, lengths: ArrayLike | None = None, labels: ArrayLike | None = None) -> float:
         """log P(X), or log P(X, labels)."""
         return sum(map(self.dynamics.likelihood, self._evidence(X, lengths, labels)))
 
-    def predict_proba(self, X: ArrayLike, lengths: Optional = None, labels: Optional = None) -> np.ndarray:
+    def predict_proba(
+        self, X: ArrayLike, lengths: ArrayLike | None = None, labels: ArrayLike | None = None
+    ) -> np.ndarray:
         """P(activity at t | the whole trial): (T, K)."""
         return np.concatenate([self.dynamics.expect(each)[1] for each in self._evidence(X, lengths, labels)])
 
     def decode(
-        self, X: ArrayLike, lengths: Optional = None, labels: Optional = None
+        self, X: ArrayLike, lengths: ArrayLike | None = None, labels: ArrayLike | None = None
     ) -> tuple[float, np.ndarray]:
         """log P(X, activities) for the most probable activities (T,), and those."""
         scores, paths = zip(*map(self.dynamics.decode, self._evidence(X, lengths, labels)), strict=True)
         return sum(scores), np.concatenate(paths)
 
-    def predict(self, X: ArrayLike, lengths: Optional = None, labels: Optional = None) -> np.ndarray:
+    def predict(
+        self, X: ArrayLike, lengths: ArrayLike | None = None, labels: ArrayLike | None = None
+    ) -> np.ndarray:
         return self.decode(X, lengths, labels)[1]
 
-    def filter(self, X: ArrayLike, lengths: Optional = None) -> np.ndarray:
+    def filter(self, X: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
         """P(activity at t | the trial up to t): (T, K)."""
         return np.concatenate([*map(self.dynamics.filter, self._evidence(X, lengths, whole=False))])
 
@@ -148,7 +164,7 @@ class HSMM:
         evidence[-1] += self.graph.closing()
         return evidence
 
-    def smooth(self, probabilities: ArrayLike, lengths: Optional = None) -> np.ndarray:
+    def smooth(self, probabilities: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
         """The best activities (T,), with a classifier's probabilities (T, K) in place of the emissions."""
         table = as_table(probabilities)
         trials = (self.classifier_evidence(table[span]) for span in spans(len(table), lengths))

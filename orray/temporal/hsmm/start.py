@@ -10,6 +10,7 @@ from orray.temporal.hsmm.dynamics import Dynamics, Events, shares
 from orray.temporal.hsmm.em import Parameters, Statistics, Trial
 from orray.temporal.hsmm.gaussian import Gaussian, Moments
 from orray.temporal.hsmm.graph import TaskGraph
+from orray.temporal.hsmm.guessing import guess_labels
 from orray.temporal.hsmm.settings import Settings
 from orray.temporal.hsmm.tempering import independence
 
@@ -20,19 +21,21 @@ SHORTEST = 1.1  # Mean steps. At 1, no segment could ever be longer.
 UNSEEN_SEGMENTS = 5  # For each activity in a trial, where neither labels nor graph tell of durations.
 
 
-def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The label (S,) and length (S,) of each run."""
+def marked_segments(labels: np.ndarray) -> np.ndarray:
+    """The label, length and end (3, S) of each labelled run. A lone label tells nothing of durations."""
     starts = np.r_[0, np.flatnonzero(np.diff(labels)) + 1]
-    return labels[starts], np.diff(starts, append=len(labels))
+    marks, stops = labels[starts], np.r_[starts[1:], len(labels)]
+    lone = (stops - starts == 1) & ((np.r_[0, marks[:-1]] < 0) | (np.r_[marks[1:], 0] < 0))
+    return np.stack([marks, stops - starts, stops])[:, (marks >= 0) & ~lone]
 
 
 def duration_beliefs(
     graph: TaskGraph, trials: Sequence[Trial], rate: float, shape: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each activity's mean steps (K,) and r (K,): the graph's, or else by moments from the labels."""
-    labels, lengths = map(np.concatenate, zip(*(runs(trial.labels) for trial in trials), strict=True))
-    unseen = lengths.sum() / len(trials) / len(graph.names) / UNSEEN_SEGMENTS
-    usual, means, shapes = lengths[labels >= 0].mean() if labels.max() >= 0 else unseen, [], []
+    labels, lengths, _ = np.hstack([marked_segments(trial.labels) for trial in trials])
+    unseen = np.mean([len(trial.labels) for trial in trials]) / len(graph.names) / UNSEEN_SEGMENTS
+    usual, means, shapes = lengths.mean() if len(lengths) else unseen, [], []
     for k, activity in enumerate(graph.activities):
         own = lengths[labels == k] if k in labels else np.array([usual])
         # Variance over squared mean is about 1 / r.
@@ -54,11 +57,14 @@ def labelled_events(labels: np.ndarray, shapes: np.ndarray, prior: Events) -> Ev
     starts[labels[0]] += labels[0] >= 0
     known = (labels[:-1] >= 0) & (labels[1:] >= 0)
     np.add.at(transitions, (labels[:-1][known], labels[1:][known]), 1)
-    # Runs at the edge of a label's reach are no whole segments, and lone labels show no duration at all.
-    tosses[:, 0] = transitions.diagonal()
-    transitions *= prior.transitions > 0
-    tosses[:, 1] = transitions.sum(1) * shapes
-    return Events(starts * (prior.starts > 0), transitions, tosses)
+    marks, lengths, stops = marked_segments(labels)
+    np.add.at(tosses, marks, np.stack([lengths - 1, shapes[marks] * (stops < len(labels))], 1))
+    return Events(
+        *(
+            np.where(belief > 0, seen, 0)
+            for belief, seen in zip(prior, (starts, transitions, tosses), strict=True)
+        )
+    )
 
 
 def emission_prior(
@@ -69,11 +75,12 @@ def emission_prior(
     symbols = np.tile(settings.concentration * Categorical.maximising(seen[None], levels).table, (count, 1))
     values = np.ma.masked_invalid(np.concatenate([trial.values for trial in trials]), copy=False)
     mean, variance = (np.ma.filled(moment(values, 0), 0) for moment in (np.ma.mean, np.ma.var))
+    variance = np.where(variance > 1e-12 * mean**2, variance, 1)
     if settings.same_units and variance.size:
         variance[:] = variance.mean()
     groups = 1 if settings.covariance_type == "tied" else count
     freedom = np.full(groups, 1 + settings.shrinkage * steps / groups)
-    noise = freedom[:, None, None] * np.diag(np.where(variance > 0, variance, 1))
+    noise = freedom[:, None, None] * np.diag(variance)
     # One imagined step of each activity lies at the mean.
     products = noise + count / groups * np.outer(mean, mean)
     return symbols, Moments(np.ones(count), np.tile(mean, (count, 1)), products, freedom)
@@ -87,7 +94,7 @@ def begin(
     rate: float,
     random: np.random.Generator,
 ) -> tuple[Parameters, Statistics]:
-    """The first parameters, and the prior for EM. Without any label, a random segmentation stands in."""
+    """The first parameters, and the prior for EM. Without any label, guesses stand in."""
     count, diagonal = len(graph.names), settings.covariance_type == "diag"
     means, shapes = duration_beliefs(graph, trials, rate, settings.shape)
     events = event_prior(graph, means, shapes)
@@ -96,9 +103,9 @@ def begin(
         return Statistics(events, *emission_prior(trials, count, levels, settings, steps))
 
     dynamics = Dynamics.maximising(events, shapes)
-    labelled = [trial for trial in trials if trial.labels.max() >= 0] or [
-        trial._replace(labels=dynamics.sample(len(trial.labels), random)) for trial in trials
-    ]
+    labelled = [trial for trial in trials if trial.labels.max() >= 0] or guess_labels(
+        trials, dynamics, random
+    )
     total = prior(sum(np.count_nonzero(trial.labels >= 0) for trial in labelled))
     categorical = Categorical.maximising(total.symbols, levels)
     blank = Parameters(dynamics, categorical, Gaussian.maximising(total.moments, diagonal))
