@@ -128,7 +128,9 @@ def _by_share(sweep: Document, grid: Grid, shares: list[float]) -> Columns:
 def _by_score(sweep: Document, grid: Grid, shares: list[float]) -> Columns:
     """The means over classes, and each class's F1 and AUPRC if there are only a few."""
     classes = next((list(trial["by_class"]) for trial in sweep["trials"] if trial.get("by_class")), [])
-    wanted: list[tuple[str, str | None]] = [(metric, None) for metric in STUDIED]
+    wanted: list[tuple[str, str | None]] = [
+        (metric, None) for metric in dict.fromkeys([*STUDIED, sweep["metric"]])
+    ]
     wanted += product(("f1", "auprc"), classes) if len(classes) <= STUDIED_CLASSES else []
     headings = [metric_name(metric, "action") + (f", {name}" if name else "") for metric, name in wanted]
     lines = [

@@ -1,4 +1,4 @@
-"""Pretraining on tracked people: hide most joints for stretches of time, and predict how they moved."""
+"""Pretraining on tracked people: hide joints for stretches of time, and reconstruct the whole clip."""
 
 from typing import ClassVar, Literal
 
@@ -20,15 +20,12 @@ class MaskedJointsConfig(PretextConfig):
     name: Literal["joints"] = "joints"
     hidden_share: float = Field(0.5, gt=0, lt=1)
     """Share of the joints and stretches of time that is hidden."""
-    target: str = "masked"
-    tube: float = 0
 
     track: ClassVar[str] = "mesh"
-    streams: ClassVar[tuple[str, ...]] = ("joints",)
 
 
 def mask_draws(body: Body) -> int:
-    return (STRETCHES + 1) * max(map(len, body.streams.values()))
+    return STRETCHES * max(map(len, body.streams.values()))
 
 
 class MaskedJoints(Method):
@@ -50,12 +47,11 @@ class MaskedJoints(Method):
         embedding, draws = self.encoder.embedding, batch["draws"]
         frames = embedding(batch, self.distortion)
         count, length, size = frames.shape
-        chances = draws[:, : mask_draws(embedding.body)].view(count, STRETCHES + 1, -1)
-        hidden = (chances[:, 1:] < self.config.hidden_share) | (chances[:, :1] < self.config.tube)
+        chances = draws[:, : mask_draws(embedding.body)].view(count, STRETCHES, -1)
+        hidden = chances < self.config.hidden_share
         hidden = hidden[:, torch.arange(length) * STRETCHES // length][..., embedding.part]
         shown, losses = frames.masked_fill(hidden, 0), []
-        target = frames if self.config.target == "masked" else embedding(batch)
         for member, decoder in zip(self.encoder.networks, self.decoders, strict=True):
             guess = decoder(member(shown)).view(count, -1, size)[:, :length].float()
-            losses.append(F.smooth_l1_loss(guess, target))
+            losses.append(F.smooth_l1_loss(guess, frames))
         return {"loss": torch.stack(losses).mean()}

@@ -56,7 +56,7 @@ class Pyramid(nn.Module):
         self.stages = nn.Sequential(
             *(_Stage(width, halves=stage > 0) for stage in range(depth)), nn.LayerNorm(width)
         )
-        self.stride, self.width, self.pooled = 2**depth, width, 2 * width
+        self.stride, self.width, self.pooled = min(2**depth, frames), width, 2 * width
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.stages(self.stem(_in_pairs(frames).flatten(2)))

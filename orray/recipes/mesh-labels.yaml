@@ -2,7 +2,7 @@
 title: Actions from few labels
 finetune: mesh-action
 metric: accuracy
-settings: {train.steps: 300}
+settings: {train.steps: 400}
 pretrain:
   - {name: pretrained, recipe: mesh-pretrain}
 rows:

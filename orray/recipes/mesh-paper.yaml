@@ -4,8 +4,8 @@ task: action
 network: {name: mixer, embedding: raw, width: 64, depth: 4}
 body: {joints: all, seconds: 5, frames: 50}
 train:
-  steps: 600
+  steps: 300
   batch_size: 32
-  checkpoint_every: 200
+  checkpoint_every: 100
   precision: fp32
   optimizer: {name: adam, lr: 0.003, weight_decay: 0, warmup: 0.05}
