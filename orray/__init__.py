@@ -20,10 +20,12 @@ _HOMES = {
     "load": "orray.pipelines.trained",
     "predict": "orray.pipelines.predict",
     "pretrain": "orray.pipelines.pretrain",
+    "relabel": "orray.pipelines.relabel",
     "report": "orray.pipelines.report",
     "simulate": "orray.pipelines.simulate",
     "sinkhorn": "orray.ops.sinkhorn",
     "sweep": "orray.pipelines.sweep",
+    "withdraw": "orray.pipelines.withdraw",
 }
 __all__ = ["OrrayError", *_HOMES]
 

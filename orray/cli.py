@@ -14,6 +14,8 @@ COMMANDS = {
     "simulate": "Make a labelled dataset of ToF images, hysteroscopy trials or tracked people.",
     "ingest": "Decode images, videos, sensor tables, body tracks and labels into a dataset.",
     "inspect": "Print a dataset's cases, hours, splits, classes and gaps, and write its contact sheet.",
+    "relabel": "Correct a dataset's labels from a table, and leave its pixels and splits as they are.",
+    "withdraw": "Remove a case from a dataset for good, and list the runs that used it.",
     "pretrain": "Train an encoder on unlabelled intensity and depth, video or body tracks.",
     "embed": "Write the features of every frame to a Parquet file.",
     "finetune": "Learn activities, masks or actions from a share of the labels, and score the test cases.",

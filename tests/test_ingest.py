@@ -35,7 +35,7 @@ def spans(dataset):
 
 
 def noise(dtype, shape=(24, 32), seed=0):
-    return np.random.default_rng(seed).integers(1, np.iinfo(dtype).max, shape, dtype)
+    return np.random.default_rng(seed).integers(1, min(np.iinfo(dtype).max, 30_000), shape, dtype)
 
 
 def save(path, values):
@@ -259,7 +259,7 @@ def test_a_foreign_out_is_refused_and_untouched(three_cases, name):
     assert snapshot(three_cases) == before
 
 
-@pytest.mark.parametrize("change", [{"size": 16}, {"depth_scale": 0.5}, {"manifest": "case,depth\na,a.png"}])
+@pytest.mark.parametrize("change", [{"size": 16}, {"depth_scale": 0.5}, {"manifest": "case,depth\na,b.png"}])
 def test_a_different_dataset_at_out_is_refused_and_untouched(three_cases, change):
     run(three_cases)
     before = snapshot(three_cases / "out")

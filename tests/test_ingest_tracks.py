@@ -120,10 +120,9 @@ def test_tracks_that_do_not_fit_together_get_their_message(tmp_path, manifest, m
 def test_labels_go_to_their_person(tmp_path):
     np.save(tmp_path / "a.npy", numbered(3, 4))
     (tmp_path / "own.csv").write_text("start,end,label\n0,1,walking")
-    (tmp_path / "all.csv").write_text("case,person,start,end,label\na,Bo,1,2,observing\na,,2,3,leaving")
+    (tmp_path / "all.csv").write_text("case,person,start,end,label\na,Bo,1,2,observing")
     manifest = "case,person,time,joints,label\na,Ann,1,a.npy,own.csv\na,Bo,0,a.npy,"
     assert labelled(run(tmp_path, manifest, fps=1, labels=tmp_path / "all.csv")) == [
-        ("a", "", 2, 3, "leaving"),
         ("a", "Ann", 1, 2, "walking"),
         ("a", "Bo", 1, 2, "observing"),
     ]
@@ -159,7 +158,7 @@ def test_utd_mhad_has_a_case_for_each_clip(tmp_path):
         15,
     ]
     assert_array_equal(rows(dataset, "root")[1], numbered(15, 20)[:, 3])
-    with pytest.raises(OrrayError, match="--skeleton goes with a manifest"):
+    with pytest.raises(OrrayError, match="--skeleton does not go with the layout"):
         run(tmp_path, layout="utd-mhad", skeleton="coco")
     with pytest.raises(OrrayError, match=r"no file named like joints_s01_e01\.txt"):
         run(tmp_path, layout="utkinect")

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from orray.data import video as video_module
+from orray.data.decoding import Decoding
+from orray.data.takes import Take
 from orray.errors import OrrayError
 from tests.test_ingest import run, spans, stored
 
@@ -76,7 +78,7 @@ def test_shards_made_by_seeking_equal_one_pass_from_the_start(tmp_path, name, co
 def test_a_late_shard_does_not_need_the_start_of_the_video(tmp_path):
     write_video(path := tmp_path / "v.mp4", range(160))
     expected, content = played(path), path.read_bytes()
-    jobs = video_module.video_jobs(video_module.index_video(str(path)), "", "a", "", 0, 256, None)
+    jobs = video_module.video_jobs([Take(0, "video", "a", "", 0, str(path), "")], Decoding(256), [])[0]
     path.write_bytes(content[:2000] + bytes(2000) + content[4000:])
     with pytest.raises(OrrayError, match="is damaged"):
         [job.load() for job in jobs[:2]]

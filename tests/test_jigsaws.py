@@ -94,7 +94,7 @@ def test_a_folder_that_is_no_task_is_refused(task):
         run(task / "video")
     with pytest.raises(OrrayError, match="does not exist"):
         run(task / "gone")
-    with pytest.raises(OrrayError, match="--labels goes with a manifest"):
+    with pytest.raises(OrrayError, match="--labels does not go with the layout"):
         run(task, labels="labels.csv")
 
 

@@ -53,6 +53,19 @@ class Recording(BaseModel, frozen=True):
     rows: int
     chunk_rows: int
     details: dict[str, Any] = {}  # What the values mean: mask classes, channel names, a skeleton.
+    source: str = ""  # A digest of the files and settings that it was made from.
+    content: str = ""  # A digest of its rows.
+    version: int = 0  # How often it has been replaced.
+
+    @property
+    def key(self) -> str:
+        """Hashed, so that names from users' files never become paths."""
+        return digest(self.case, self.camera, self.person, self.kind)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What is known of it before its files are decoded."""
+        return self.model_dump(exclude={"source", "content", "version"})
 
     @property
     def shard_rows(self) -> int:
@@ -66,8 +79,8 @@ class Recording(BaseModel, frozen=True):
         return range(shard * self.shard_rows, min((shard + 1) * self.shard_rows, self.rows))
 
     def shard_uri(self, root: str, shard: int) -> str:
-        # Hashed, so that names from users' files never become paths.
-        folder = digest(self.case, self.camera, self.person, self.kind)
+        # A replacement lies beside the shards that it replaces until the index names it.
+        folder = digest(self.key, self.version) if self.version else self.key
         return storage.join(root, f"{SHARDS}/{folder}/{shard:06d}.parquet")
 
 
@@ -82,12 +95,47 @@ class Interval(NamedTuple):
     label: str
 
 
+def read_labels(uri: str) -> list[Interval]:
+    with storage.reading(uri) as file:
+        return [Interval(**row) for row in pq.read_table(file).to_pylist()]
+
+
+class Entry(BaseModel, frozen=True):
+    """Of one case. Digests of the labels that were last offered for it tell a change from a repeat."""
+
+    since: int = 0  # The place in the history of the first revision that holds it.
+    own: str = ""  # By its source.
+    table: str = ""  # By --labels.
+    zero: float | None = None  # The time of day at its time 0.
+
+
+class Ledger(BaseModel, frozen=True):
+    """What one ingest leaves for the next."""
+
+    settings: dict[str, Any] = {}
+    origins: list[str] = []  # Digests of the sources' paths.
+    entries: dict[str, Entry] = {}
+    withdrawn: dict[str, list[str]] = {}  # By a digest of the name, the fingerprints that held the case.
+
+
 class Index(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     fingerprint: str  # Of the content: the same wherever and whenever it was written.
-    source: str  # Of the inputs and settings, to recognise a repeated command.
+    source: str = ""  # Of a simulation's settings, to recognise a repeated command.
     cases: dict[str, Case]
     recordings: list[Recording]
+    history: list[str] = []  # The fingerprint of each revision, ending with this one.
+    ledger: Ledger = Ledger()
+
+    @property
+    def labels_file(self) -> str:
+        return f"labels/{len(self.history):06d}.parquet" if self.history else LABELS
+
+    @property
+    def unlabelled_fingerprint(self) -> str:
+        """The fingerprint of all but the labels."""
+        cases = {name: case.model_dump() for name, case in self.cases.items()}
+        return digest(cases, [(each.description, each.content) for each in self.recordings])
 
 
 @dataclass(frozen=True)
@@ -116,6 +164,11 @@ class Dataset:
         except (ValueError, KeyError, TypeError) as error:
             raise OrrayError(f"{path} is damaged, or is not the index of an orray dataset.") from error
 
+    @classmethod
+    def empty(cls, uri: str) -> Dataset:
+        """What stands at `uri` before the first revision."""
+        return cls(uri, Index(fingerprint="", cases={}, recordings=[]))
+
     @property
     def simulated(self) -> bool:
         return any(recording.details.get("simulated") for recording in self.index.recordings)
@@ -134,8 +187,7 @@ class Dataset:
         return chosen
 
     def labels(self) -> list[Interval]:
-        with storage.reading(storage.join(self.uri, LABELS)) as file:
-            return [Interval(**row) for row in pq.read_table(file).to_pylist()]
+        return read_labels(storage.join(self.uri, self.index.labels_file)) if self.index.cases else []
 
     def __str__(self) -> str:
         splits = [case.split for case in self.index.cases.values()]

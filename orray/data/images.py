@@ -1,18 +1,17 @@
-"""Decodes image files to the integers that shards store."""
+"""Brings the images of one instant to one size, and to the integers that shards store."""
 
-import io
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
-from orray import storage
+from orray.data.depth import DepthUnit, not_measured
+from orray.data.stills import DEEP_MODES, blamed, opened
 from orray.errors import OrrayError
 
-MAX_PIXELS = 64_000_000
-NO_READING = 65535
 FINEST = {"depth": 20, "intensity": 2}  # The least median that is rounded to whole numbers.
-DEEP_MODES = ("I;16", "I;16L", "I;16B", "I", "F")
+MODES = {"intensity": "L", "video": "RGB"}  # Of what is averaged, unless it has 16 bits.
 
 
 def shrunk_size(width: int, height: int, short_side: int) -> tuple[int, int]:
@@ -20,69 +19,80 @@ def shrunk_size(width: int, height: int, short_side: int) -> tuple[int, int]:
     return round(width * shrink), round(height * shrink)
 
 
-def load_frame(paths: Mapping[str, str], short_side: int, depth_scale: float) -> dict[str, np.ndarray]:
-    """The images of one instant by stream, each (H, W), shrunk to one size and never enlarged."""
-    images = {stream: _decode(uri, stream) for stream, uri in paths.items()}
-    smallest = min(images, key=lambda stream: images[stream].width)
-    width, height = images[smallest].size
-    for stream, image in images.items():
-        if abs(image.width * height / (image.height * width) - 1) > 0.01:
+def common_size(sizes: Mapping[str, tuple[int, int]], short_side: int) -> tuple[int, int]:
+    """Of the images of one instant, from the width and height of each file. None is enlarged."""
+    smallest = min(sizes, key=lambda uri: sizes[uri])
+    width, height = sizes[smallest]
+    for uri, (wide, high) in sizes.items():
+        if abs(wide * height / (high * width) - 1) > 0.01:
             raise OrrayError(
-                f"{paths[stream]} is {image.width}x{image.height} but {paths[smallest]} is {width}x{height}. "
+                f"{uri} is {wide}x{high} but {smallest} is {width}x{height}. "
                 "The images of a frame must show the same view."
             )
-    size = shrunk_size(width, height, short_side)
-    frame = {}
-    for stream, image in images.items():
-        # Averaging would invent surfaces between near and far, and classes between classes.
-        resample = Image.Resampling.BOX if stream == "intensity" else Image.Resampling.NEAREST
-        values = np.asarray(image.resize(size, resample))
-        frame[stream] = _integers(values, paths[stream], stream, depth_scale)
-    return frame
+    return shrunk_size(width, height, short_side)
 
 
-def _decode(uri: str, stream: str) -> Image.Image:
-    try:
-        image: Image.Image = Image.open(io.BytesIO(storage.read(uri)))
-        if image.width * image.height > MAX_PIXELS:
-            raise OrrayError(f"{uri} is {image.width}x{image.height}; the limit is {MAX_PIXELS:,} pixels.")
-        if image.mode not in DEEP_MODES and ";16" in str(getattr(image, "tile", "")):
-            raise OrrayError(f"{uri} has several 16-bit channels. Save it with one.")
-        image.load()
-    except UnidentifiedImageError:
-        raise OrrayError(f"{uri} is not an image in a known format.") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise OrrayError(f"{uri} cannot be decoded: {error}.") from None
-    if image.mode in DEEP_MODES:
-        return image.convert("I") if image.mode == "I;16B" else image  # Pillow resizes native order only.
-    if stream == "depth":
-        raise OrrayError(f"{uri} is an 8-bit image: a picture of depth, not a measurement. Use 16-bit files.")
-    if stream == "intensity":
-        return image.convert("L")
-    if image.mode not in ("1", "L", "P"):
+def load_frame(
+    paths: Mapping[str, str], page: int | None, short_side: int, unit: DepthUnit
+) -> dict[str, np.ndarray]:
+    """The images of one instant by stream, each (H, W), or (H, W, 3) for `video`."""
+    with ExitStack() as files:
+        images = {stream: files.enter_context(opened(uri, page)) for stream, uri in paths.items()}
+        size = common_size({paths[stream]: image.size for stream, image in images.items()}, short_side)
+        return {stream: conform(image, paths[stream], stream, size, unit) for stream, image in images.items()}
+
+
+def conform(image: Image.Image, uri: str, stream: str, size: tuple[int, int], unit: DepthUnit) -> np.ndarray:
+    deep = image.mode in DEEP_MODES
+    if stream == "depth" and not deep:
+        raise not_measured(uri, "an 8-bit image")
+    if stream == "video" and deep:
+        raise OrrayError(f"{uri} has 16 bits a pixel, and 'video' keeps 8. Give it as depth or intensity.")
+    if stream == "mask" and not deep and image.mode not in ("1", "L", "P"):
         raise OrrayError(f"{uri} is a colour image; a mask holds one class number a pixel.")
-    return image
+    with blamed(uri):
+        values = _averaged(image, MODES[stream], size) if stream in MODES else _sampled(image, size)
+    if values.dtype.itemsize == 1:
+        return values.astype(np.uint8, copy=False)
+    return _integers(unit.millimetres(values) if stream == "depth" else values, uri, stream, unit.scale)
+
+
+def _averaged(image: Image.Image, mode: str, size: tuple[int, int]) -> np.ndarray:
+    # A JPEG that is to shrink decodes straight to grey, and at a half, a quarter or an eighth of its size.
+    drafted = image.draft(mode, size) if size != image.size else None
+    if image.mode == "I;16B":
+        image = image.convert("I")  # Pillow resizes native order only.
+    elif image.mode not in (mode, *DEEP_MODES):
+        image = image.convert(mode)
+    return np.asarray(image.resize(size, Image.Resampling.BOX, drafted[1] if drafted else None))
+
+
+def _sampled(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
+    """The nearest pixels. Averaging would invent surfaces between near and far, and new classes."""
+    columns, rows = (
+        (2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(size, image.size, strict=True)
+    )
+    return np.asarray(image)[rows].take(columns, 1)
 
 
 def _integers(values: np.ndarray, uri: str, stream: str, depth_scale: float) -> np.ndarray:
-    if values.dtype.itemsize == 1:
-        return values.astype(np.uint8)
-    if stream == "depth":
-        values = np.where(np.isfinite(values) & (values != NO_READING), values, 0)
-        if depth_scale != 1:
-            values = values * np.float64(depth_scale)
+    if values.dtype == np.uint16:
+        return values
     if values.dtype.kind == "f":
         # Rounding would wipe out metres, or amplitudes between 0 and 1.
         if (
             stream != "mask"
             and (positive := values[values > 0]).size
-            and (usual := np.median(positive)) < FINEST[stream]
+            and (usual := np.median(positive[:: positive.size // 1000 + 1])) < FINEST[stream]
         ):
             fix = "Scale them to 16 bits."
             if stream == "depth":
                 fix = f"The scale is {depth_scale:g} mm a unit; for metres, use --depth-scale 1000."
             raise OrrayError(f"{uri} gives values around {usual:.3g}, too small to round. {fix}")
         values = np.rint(values)
-    if not 0 <= values.min() <= values.max() <= NO_READING:
-        raise OrrayError(f"{uri} gives values from {values.min()} to {values.max()}, outside 0 to 65535.")
-    return values.astype(np.uint16, copy=False)
+    if not 0 <= values.min() <= values.max() <= np.iinfo(np.uint16).max:
+        fix = f" The scale is {depth_scale:g} mm a unit: check --depth-scale." if stream == "depth" else ""
+        raise OrrayError(
+            f"{uri} gives values from {values.min()} to {values.max()}, outside 0 to 65535.{fix}"
+        )
+    return values.astype(np.uint16)

@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from orray.data.bodies.track import Track, track_jobs
-from orray.data.dataset import Interval
-from orray.data.frames import frame_jobs
-from orray.data.labels import Extent, frame_intervals, read_intervals, typical_period
-from orray.data.manifest import Manifest, Take
+from orray.data.dataset import Case, Interval
+from orray.data.decoding import Decoding
+from orray.data.frames import frame_jobs, unstacked
+from orray.data.label_format import LabelFormat
+from orray.data.label_times import Extent
+from orray.data.labels import frame_intervals, read_intervals, typical_period
 from orray.data.sensors import read_sensors, sensor_jobs
-from orray.data.splits import assign_splits
-from orray.data.video import index_video, video_jobs
+from orray.data.takes import Manifest, Take
+from orray.data.video import PIXEL_BYTES, video_jobs
 from orray.data.writer import Draft, ShardJob
 
 
@@ -28,30 +32,38 @@ class _Span(NamedTuple):
 def draft_manifest(
     manifest: Manifest,
     people: Iterable[tuple[Take, str, Track]],
-    size: int,
-    depth_scale: float,
-    fps: float | None,
-    label_table: str | None = None,
+    decoding: Decoding,
+    frame_rate: float | None,
+    form: LabelFormat,
 ) -> Draft:
-    jobs = list(frame_jobs(manifest.frames, size, depth_scale))
-    labels: list[Interval] = []
+    """`frame_rate` is that of the frames and rows that have no times."""
+    scales = {f"{case}/{camera}": scale for (case, camera), scale in manifest.depth_scales.items()}
+    decoding = replace(decoding, depth_scales={**decoding.depth_scales, **scales})
+    sequences = {key: unstacked(frames, frame_rate or 1) for key, frames in manifest.frames.items()}
+    jobs = list(frame_jobs(sequences, decoding))
+    labels = list(manifest.labels)
     spans = defaultdict(list)
-    for (case, camera), frames in sorted(manifest.frames.items()):
+    for (case, camera), frames in sorted(sequences.items()):
         times = [frame.time for frame in frames]
-        period = typical_period(times, 1 / (fps or 1))
+        period = typical_period(times, 1 / (frame_rate or 1))
         labels += frame_intervals(case, camera, times, [frame.label for frame in frames], period)
         spans[case].append(_Span(times[0], times[-1] + period, camera))
 
+    filmed = sorted((take for take in manifest.takes if take.stream in PIXEL_BYTES), key=_place)
+    for (case, camera), group in groupby(filmed, lambda take: (take.case, take.camera)):
+        shards, start, end = video_jobs(takes := list(group), decoding, manifest.notes)
+        jobs += shards
+        spans[case].append(_Span(start, end, camera))
+        labels += [Interval(case, camera, "", start, end, take.label) for take in takes if take.label]
+
     channel_orders: dict[frozenset[str], list[str]] = {}
-    takes = [take for take in manifest.takes if take.stream != "joints"]
-    for take in sorted(takes, key=lambda take: (take.case, take.camera, take.stream)):
-        shards, span = (
-            _video(take, size, fps) if take.stream == "video" else _sensors(take, fps, channel_orders)
-        )
+    for take in sorted((take for take in manifest.takes if take.stream == "sensors"), key=_place):
+        shards, span = _sensors(manifest, take, frame_rate, channel_orders)
         jobs += shards
         spans[take.case].append(span)
         if take.label:
             labels.append(Interval(take.case, take.camera, "", span.start, span.end, take.label))
+    jobs += [job for case, sensors in manifest.sensors.items() for job in sensor_jobs(sensors, case)]
 
     for take, person, track in people:
         jobs += track_jobs(track, take.case, take.camera, person)
@@ -62,29 +74,30 @@ def draft_manifest(
         if take.label:
             labels.append(Interval(take.case, take.camera, person, span.start, span.end, take.label))
 
-    extents = {case: _extent(manifest, found) for case, found in spans.items()}
+    extents = {case: _extent(manifest, case, found) for case, found in spans.items()}
     for (case, person, uri), table in manifest.label_tables.items():
-        labels += read_intervals(uri, extents, manifest.spellings, case, table.offset, person)
-    if label_table:
-        labels += read_intervals(label_table, extents, manifest.spellings)
+        own = table.form or form
+        labels += read_intervals(uri, extents, manifest.spellings, case, table.offset, person, form=own)
 
-    masked = {job.recording.case for job in jobs if "mask" in job.recording.streams}
-    cases = assign_splits(manifest.groups, manifest.splits, masked | {label.case for label in labels})
-    inputs = [uri for frames in list(manifest.frames.values())[:1] for uri in frames[0].paths.values()]
-    inputs += [take.uri for take in manifest.takes if take.stream == "video"][:1]
-    return Draft(cases, sorted(set(labels)), jobs, inputs)
+    cases = {
+        case: Case(split=manifest.splits.get(case, "train"), group=group)
+        for case, group in manifest.groups.items()
+    }
+    inputs = [uri for frames in list(sequences.values())[:1] for uri in frames[0].paths.values()]
+    inputs += [take.uri for take in filmed[:1]]
+    return Draft(cases, sorted(set(labels)), jobs, inputs, frozenset(cases.keys() - manifest.splits), extents)
 
 
-def _video(take: Take, size: int, fps: float | None) -> tuple[list[ShardJob], _Span]:
-    video = index_video(take.uri)
-    jobs = video_jobs(video, take.stamp, take.case, take.camera, take.offset, size, fps)
-    return jobs, _Span(take.offset, take.offset + video.duration, take.camera)
+def _place(take: Take) -> tuple[str, str, bool]:
+    return take.case, take.camera, take.stream == "depth"
 
 
 def _sensors(
-    take: Take, fps: float | None, orders: dict[frozenset[str], list[str]]
+    manifest: Manifest, take: Take, fps: float | None, orders: dict[frozenset[str], list[str]]
 ) -> tuple[list[ShardJob], _Span]:
     sensors = read_sensors(take.uri, fps)
+    if sensors.zero is not None:
+        manifest.zeros.setdefault(take.case, sensors.zero - take.offset)
     # Models know a channel by its place, so tables with the same ones take the order of the first.
     sensors = sensors.ordered(orders.setdefault(frozenset(sensors.channels), sensors.channels))
     start, last = (sensors.times[[0, -1]] + take.offset).tolist()
@@ -92,7 +105,7 @@ def _sensors(
     return sensor_jobs(sensors, take.case, take.camera, take.offset), _Span(start, end, take.camera, take)
 
 
-def _extent(manifest: Manifest, spans: list[_Span]) -> Extent:
+def _extent(manifest: Manifest, case: str, spans: list[_Span]) -> Extent:
     filmed = [span for span in spans if not span.sensors]
     for span in spans if filmed else ():
         if span.sensors and not any(span.start < other.end and other.start < span.end for other in filmed):
@@ -103,4 +116,5 @@ def _extent(manifest: Manifest, spans: list[_Span]) -> Extent:
             )
     cameras = frozenset(span.camera for span in spans)
     people = frozenset(span.person for span in spans if span.person is not None)
-    return Extent(min(span.start for span in spans), max(span.end for span in spans), cameras, people)
+    start, end = min(span.start for span in spans), max(span.end for span in spans)
+    return Extent(start, end, cameras, people, manifest.zeros.get(case))

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from orray import storage
-from orray.data.dataset import Interval
+from orray.data.dataset import Case, Interval
+from orray.data.decoding import Decoding
 from orray.data.sensors import Sensors, sensor_jobs
-from orray.data.splits import assign_splits
-from orray.data.table import line_fault, read_numbers, spaced_fields
-from orray.data.video import index_video, video_jobs
+from orray.data.sheets import line_fault
+from orray.data.spaced import read_numbers, spaced_fields
+from orray.data.takes import Take
+from orray.data.video import video_jobs
 from orray.data.writer import Draft, ShardJob
 from orray.errors import OrrayError
 
@@ -36,7 +38,7 @@ CHANNELS = [f"{arm}_{measure}" for arm in ARMS for measure in MEASURES]
 _TRIAL = re.compile(r"[A-Za-z]\w*_[A-Z]\d{3}")  # The letter is the surgeon.
 
 
-def draft_jigsaws(source: str, size: int, fps: float | None, note: Callable[[str], None]) -> Draft:
+def draft_jigsaws(source: str, decoding: Decoding, note: Callable[[str], None]) -> Draft:
     """A trial is a case and its surgeon the group. `note` is told what trials lack."""
     found, strays = _find_files(_task_folder(source))
     trials = {trial: files for trial, files in sorted(found.items()) if files.keys() != {"labels"}}
@@ -61,10 +63,10 @@ def draft_jigsaws(source: str, size: int, fps: float | None, note: Callable[[str
             elif part == "kinematics":
                 jobs += sensor_jobs(_read_kinematics(uri), trial)
             else:
-                jobs += video_jobs(index_video(uri), stamp, trial, CAMERAS[part], 0, size, fps)
-    surgeons = {trial: trial[-4] for trial in trials}
-    cases = assign_splits(surgeons, {}, annotated={label.case for label in labels})
-    return Draft(cases, labels, jobs, inputs=[uri for uri, _ in next(iter(trials.values())).values()])
+                jobs += video_jobs([Take(0, "video", trial, CAMERAS[part], 0, uri, stamp)], decoding, [])[0]
+    cases = {trial: Case(split="train", group=trial[-4]) for trial in trials}
+    inputs = [uri for uri, _ in next(iter(trials.values())).values()]
+    return Draft(cases, labels, jobs, inputs, undecided=frozenset(cases))
 
 
 def _task_folder(source: str) -> str:

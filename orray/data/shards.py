@@ -33,17 +33,21 @@ def rows_per_chunk(row_bytes: int) -> int:
     return int(2 ** np.clip(np.floor(np.log2(CHUNK_BYTES / row_bytes)), 0, 5))
 
 
-def write_shard(uri: str, rows: Rows, chunk_rows: int, source: str) -> str:
-    """Store rows, noting a digest of their `source`. Returns a digest of the content."""
-    table = _to_table(rows)
+def content_digest(rows: Rows) -> str:
     content = hashlib.sha256(rows.time.tobytes())
     for name, stream in rows.streams.items():
         content.update(name.encode())
         for value in stream if isinstance(stream, list) else [stream]:
             content.update(b"-" if value is None else np.ascontiguousarray(value).data)
+    return content.hexdigest()
+
+
+def write_shard(uri: str, rows: Rows, chunk_rows: int, source: str) -> str:
+    """Store rows, noting a digest of their `source`. Returns a digest of the content."""
+    table, content = _to_table(rows), content_digest(rows)
     with storage.writing(uri) as file:
         pq.write_table(
-            table.replace_schema_metadata({"source": source, "content": content.hexdigest()}),
+            table.replace_schema_metadata({"source": source, "content": content}),
             file,
             row_group_size=chunk_rows,
             compression="lz4",  # A quarter larger than zstd, and read twice as fast.
@@ -51,7 +55,7 @@ def write_shard(uri: str, rows: Rows, chunk_rows: int, source: str) -> str:
             write_statistics=["time"],
             write_page_checksum=True,
         )
-    return content.hexdigest()
+    return content
 
 
 def stored_content(uri: str, source: str) -> str | None:

@@ -1,102 +1,159 @@
 """`orray ingest`: decode images, videos, sensor tables and tracked people into a dataset, once."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
-
-from pydantic import Field, PositiveFloat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
 
 from orray import storage
-from orray.config import Config, Engine, Uri
 from orray.data.bodies.kinect import draft_utd_mhad, draft_utkinect
 from orray.data.bodies.people import SUFFIXES, People, folder_manifest
 from orray.data.bodies.plain import Conventions
 from orray.data.bodies.track import Up
-from orray.data.dataset import Dataset
+from orray.data.corrections import read_corrections
+from orray.data.dataset import Dataset, digest
+from orray.data.decoding import Decoding
 from orray.data.ingest import draft_manifest
 from orray.data.jigsaws import draft_jigsaws
+from orray.data.layouts.cholec80 import add_cholec80
+from orray.data.layouts.folders import MVOR, add_matches
+from orray.data.layouts.rooms import add_4d_or, add_mm_or
 from orray.data.manifest import find_manifest, read_manifest
-from orray.data.skeletons import SKELETONS, UNNAMED
-from orray.data.writer import Draft, is_written, write_dataset
-from orray.errors import OrrayError
+from orray.data.revision import Revision, some
+from orray.data.spellings import Spellings
+from orray.data.takes import Manifest
+from orray.data.withdrawal import Withdrawn
+from orray.data.writer import Draft, check_unused, is_written, write_dataset
+from orray.engine import lease
+from orray.errors import OrrayError, suggestion
+from orray.pipelines.ingest_config import BY_NAME, REMEMBERED, IngestConfig
 from orray.pipelines.placement import check_lasting, mapper
 from orray.pipelines.progress import say
 
-# Settings that only some layouts leave open.
-_ONLY_WITH = {
-    "labels": ("manifest", *SUFFIXES),
-    "fps": ("manifest", "jigsaws", *SUFFIXES),
-    "skeleton": ("manifest",),
-    "unit": ("manifest",),
-    "up": ("manifest", "smpl"),
-}
 _UP: dict[str, Up] = {"unknown": "", "y": "y", "minus-y": "-y", "z": "z"}  # -y would be taken for a flag.
 
 
-class IngestConfig(Config):
-    source: Uri
-    """The manifest or the folder that holds manifest.csv; with another layout, its folder or file."""
-    out: Uri
-    """Where the dataset goes."""
-    layout: Literal["manifest", "jigsaws", "utd-mhad", "utkinect", "phalp", "vibe", "wham", "smpl"] = (
-        "manifest"
-    )
-    """How the source is laid out."""
-    labels: Uri | None = None
-    """A table of labels with the columns case, start, end and label, and person for tracked people."""
-    size: int = Field(256, ge=16)
-    """Larger images and videos shrink to this short side, in pixels."""
-    fps: PositiveFloat | None = None
-    """Thins videos to this rate; also the rate of tables and tracks that state none (tracks: 30)."""
-    depth_scale: PositiveFloat = 1
-    """Millimetres in one unit of the depth files."""
-    skeleton: Literal[UNNAMED, *SKELETONS] = UNNAMED  # type: ignore[valid-type]
-    """The order of the joints in .npy files."""
-    unit: Literal["m", "cm", "mm"] = "m"
-    """The unit of the joints in .npy files."""
-    up: Literal["unknown", "y", "minus-y", "z"] = "unknown"
-    """The axis that points up in .npy and .npz files."""
-    engine: Engine = "ray"
-
-
 def ingest(source: storage.Location, out: storage.Location, **settings: Any) -> Dataset:
-    """Make a dataset from a manifest or a known layout. Repeating the call finishes an interrupted one."""
-    config = IngestConfig.parse(settings, {"source": source, "out": out})
-    draft = _draft(config)
-    return store(draft, config.out, config.engine, draft.inputs)
+    """Make a dataset, or bring one up to date. Repeating the call finishes an interrupted one."""
+    # As pairs, since a mapping would be taken for a section of settings.
+    pairs = {name: [*settings[name].items()] for name in BY_NAME if isinstance(settings.get(name), Mapping)}
+    config = IngestConfig.parse(settings | pairs, {"source": source, "out": out})
+    config.check_layout()
+    check_lasting(config.out)
+    before, given = _stored(config.out), config.model_fields_set
+    ledger = before.index.ledger
+    if kept := {name: value for name, value in ledger.settings.items() if name not in given}:
+        say(f"Keeping the dataset's own {', '.join(name.replace('_', '-') for name in kept)}.")
+    asked, config = config, IngestConfig.model_validate(dict(config) | kept)
 
-
-def _draft(config: IngestConfig) -> Draft:
-    for flag, layouts in _ONLY_WITH.items():
-        if config.layout not in layouts and getattr(config, flag) != IngestConfig.model_fields[flag].default:
-            raise OrrayError(
-                f"--{flag} goes with a manifest. The layout {config.layout} settles that itself."
-            )
-    match config.layout:
-        case "jigsaws":
-            return draft_jigsaws(config.source, config.size, config.fps, say)
-        case "utd-mhad":
-            return draft_utd_mhad(config.source)
-        case "utkinect":
-            return draft_utkinect(config.source)
-        case "manifest":
-            manifest = read_manifest(find_manifest(config.source), config.fps)
-        case _:
-            manifest = folder_manifest(config.source, config.layout)
-    if manifest.ignored:
-        say(f"Ignoring the column(s) {', '.join(map(repr, manifest.ignored))}.")
-    people = People(manifest, config.fps, Conventions(config.skeleton, config.unit, _UP[config.up]))
-    draft = draft_manifest(manifest, people, config.size, config.depth_scale, config.fps, config.labels)
-    for note in people.notes.values():
+    draft, spellings = _draft(config, asked, before)
+    origin = digest(config.source)
+    related = origin in ledger.origins or draft.cases.keys() & before.index.cases.keys()
+    if before.simulated or (before.index.cases and not related and not config.add):
+        fix = "" if before.simulated else " To add these cases to it, give --add true."
+        raise OrrayError(f"{config.out} holds a dataset made from other files. Choose another --out.{fix}")
+    table = (
+        read_corrections(config.labels, before, draft.extents, spellings, config.label)
+        if config.labels
+        else []
+    )
+    revision = Revision(before, draft, table, config.replace or ())
+    first = config.model_dump(mode="json", include=set(REMEMBERED), exclude_defaults=True)
+    placed = mapper(config.engine, config.out, draft.inputs) if revision.decodes else nullcontext(map)
+    with revising(before), placed as map_jobs:
+        origins = sorted({*ledger.origins, origin})
+        dataset = revision.write(
+            map_jobs, origins=origins, settings=ledger.settings if ledger.origins else first
+        )
+    for note in (*revision.notes, str(dataset)):
         say(note)
-    return draft
+    return dataset
 
 
-def store(draft: Draft, out: str, engine: str, inputs: Sequence[str] = ()) -> Dataset:
+def store(draft: Draft, out: str, engine: str) -> Dataset:
+    """Write a whole dataset, unless that very one is there."""
     check_lasting(out)
     if is_written(draft, out):
         dataset = Dataset.open(out)
     else:
-        with mapper(engine, out, inputs) as map_jobs:
+        with mapper(engine, out, ()) as map_jobs:
             dataset = write_dataset(draft, out, map_jobs)
     say(str(dataset))
     return dataset
+
+
+@contextmanager
+def revising(before: Dataset) -> Iterator[None]:
+    """Keep other commands from changing a dataset: the later index would undo the earlier."""
+    with lease.holding(before.uri):
+        if _stored(before.uri) != before:
+            raise OrrayError(f"Another command has just changed {before.uri}. Repeat this one.")
+        yield
+
+
+def _stored(out: str) -> Dataset:
+    if storage.exists(Dataset.index_uri(out)):
+        return Dataset.open(out)
+    check_unused(out)
+    return Dataset.empty(out)
+
+
+def _draft(config: IngestConfig, asked: IngestConfig, before: Dataset) -> tuple[Draft, Spellings]:
+    """`asked` lacks the settings that the dataset remembers, which may name cameras of another source."""
+    chunk_rows = {
+        (it.case, it.camera): it.chunk_rows for it in before.index.recordings if it.kind == "images"
+    }
+    decoding = Decoding(config.size, config.fps, config.depth_scale or {}, config.depth_range, chunk_rows)
+    manifest, rate = Manifest(config.source, Withdrawn(before.index.ledger)), config.frame_rate or config.fps
+    match config.layout:
+        case "jigsaws":
+            draft = _admitted(draft_jigsaws(config.source, decoding, say), manifest)
+        case "utd-mhad":
+            draft = _admitted(draft_utd_mhad(config.source), manifest)
+        case "utkinect":
+            draft = _admitted(draft_utkinect(config.source), manifest)
+        case _:
+            manifest = _filled(manifest, config, rate)
+            names = manifest.camera_names() | {""}
+            for name in sorted({*(asked.offset or ()), *(asked.depth_scale or ())} - names):
+                if name.partition("/")[0] not in manifest.skipped:
+                    raise OrrayError(f"{config.source} has no camera {name!r}.{suggestion(name, names)}")
+            manifest.shift(config.offset or {})
+            people = People(manifest, config.fps, Conventions(config.skeleton, config.unit, _UP[config.up]))
+            draft = draft_manifest(manifest, people, decoding, rate, config.label)
+            manifest.notes += people.notes.values()
+    for note in manifest.notes:
+        say(note)
+    if manifest.skipped:
+        say(f"Leaving out what was withdrawn: {some(manifest.skipped)}.")
+    return draft, manifest.spellings
+
+
+def _filled(manifest: Manifest, config: IngestConfig, rate: float | None) -> Manifest:
+    match config.layout:
+        case "4d-or":
+            add_4d_or(manifest, config.fps)
+        case "mm-or":
+            add_mm_or(manifest, config.fps)
+        case "cholec80":
+            add_cholec80(manifest)
+        case "mvor":
+            add_matches(
+                manifest, MVOR, {"color": "intensity", "depth": "depth", "": "skip"}, rate, config.fps
+            )
+        case layout if layout in SUFFIXES:
+            return folder_manifest(config.source, layout, manifest.withdrawn)
+        case _ if config.pattern:
+            add_matches(manifest, config.pattern, config.streams or {}, rate, config.fps)
+        case _:
+            return read_manifest(find_manifest(config.source), rate, manifest.withdrawn)
+    return manifest
+
+
+def _admitted(draft: Draft, manifest: Manifest) -> Draft:
+    """Without the withdrawn cases."""
+    cases = {name: case for name, case in draft.cases.items() if manifest.admit(name)}
+    labels = [label for label in draft.labels if label.case in cases]
+    return replace(
+        draft, cases=cases, labels=labels, jobs=[it for it in draft.jobs if it.recording.case in cases]
+    )

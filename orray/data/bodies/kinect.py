@@ -10,7 +10,8 @@ from scipy.io import loadmat
 from orray import storage
 from orray.data.bodies.track import Track, pelvis, seen_rows, track_jobs
 from orray.data.dataset import Case, Interval
-from orray.data.table import line_fault, read_numbers, spaced_fields
+from orray.data.sheets import line_fault
+from orray.data.spaced import read_numbers, spaced_fields
 from orray.data.writer import Draft, ShardJob
 from orray.errors import OrrayError
 

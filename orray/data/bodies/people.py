@@ -1,7 +1,7 @@
 """From a manifest's `joints` cells to each case's people, on its clock."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -11,8 +11,8 @@ from orray import storage
 from orray.data.bodies.files import read_tracks
 from orray.data.bodies.plain import Conventions
 from orray.data.bodies.track import Track
-from orray.data.manifest import Manifest, Take
 from orray.data.skeletons import UNNAMED
+from orray.data.takes import Manifest, Take
 from orray.errors import OrrayError
 
 DEFAULT_FPS = 30
@@ -24,7 +24,7 @@ _BYPRODUCTS = ("_distance.pkl", "/shape.npz", "_stagei.npz")
 _STOCK_NAMES = ("vibe_output", "wham_output")
 
 
-def folder_manifest(source: str, layout: str) -> Manifest:
+def folder_manifest(source: str, layout: str, withdrawn: Container[str]) -> Manifest:
     """The manifest that lists one file, or all under a folder, each as a case named by its path."""
     if not storage.exists(source):
         raise OrrayError(f"{source} does not exist.")
@@ -34,15 +34,15 @@ def folder_manifest(source: str, layout: str) -> Manifest:
         uris = [uri for uri in uris if "/." not in uri.removeprefix(source)]
     if not uris:
         raise OrrayError(f"{source} holds no {SUFFIXES[layout][0]} file. Check the folder and --layout.")
-    manifest = Manifest(source)
+    manifest = Manifest(source, withdrawn)
     for uri in uris:
         path = posixpath.splitext(uri)[0]
         path = posixpath.dirname(path) if posixpath.basename(path) in _STOCK_NAMES else path
         case = path.removeprefix(f"{source}/") if path.startswith(f"{source}/") else posixpath.basename(path)
         if case in manifest.groups:
             raise OrrayError(f"{source} has two files for the case {case!r}, one being {uri}. Rename that.")
-        manifest.groups[case] = ""
-        manifest.takes.append(Take(0, "joints", case, "", 0.0, uri, "", ""))
+        if manifest.admit(case):
+            manifest.takes.append(Take(0, "joints", case, "", 0.0, uri, ""))
     return manifest
 
 
@@ -102,7 +102,7 @@ class People:
         if self.conventions.skeleton != UNNAMED:
             return
         first, count = self._first_unnamed = self._first_unnamed or (uri, joints.shape[1])
-        self.notes["names"] = f"The {count} joints have no names. To choose or mirror them, give --skeleton."
+        self.notes["names"] = f"The {count} joints have no names. To choose among them, give --skeleton."
         if joints.shape[1] != count:
             raise OrrayError(
                 f"{uri} has {joints.shape[1]} joints, but {first} has {count}. "

@@ -1,0 +1,73 @@
+"""Corrected labels take the place of stored ones."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from orray.data.dataset import Dataset, Entry, Interval, Recording
+from orray.data.label_format import LabelFormat
+from orray.data.label_times import Extent
+from orray.data.labels import read_intervals, typical_period
+from orray.data.shards import read_shard
+from orray.data.spellings import Spellings
+from orray.data.withdrawal import Withdrawn
+
+View = tuple[str, str]  # A camera and a person.
+
+
+def by_case[T: (Interval, Recording)](items: Iterable[T]) -> defaultdict[str, list[T]]:
+    found = defaultdict(list)
+    for item in items:
+        found[item.case].append(item)
+    return found
+
+
+def corrected(stored: list[Interval], table: list[Interval], recordings: list[Recording]) -> list[Interval]:
+    """One case's labels. The cameras and people of which `table` says nothing keep theirs."""
+    views = {(each.camera, each.person) for each in recordings}
+
+    def covered(camera: str, person: str) -> set[View]:
+        return {view for view in views if camera in ("", view[0]) and person in ("", view[1])}
+
+    replaced = {view for each in table for view in covered(each.camera, each.person)}
+    labels = set(table)
+    for label in stored:
+        if not (own := covered(label.camera, label.person)) & replaced:
+            labels.add(label)
+        else:
+            others = (view for view in own if not covered(*view) & replaced)
+            labels |= {label._replace(camera=camera, person=person) for camera, person in others}
+    return sorted(labels)
+
+
+def read_corrections(
+    uri: str, dataset: Dataset, offered: Mapping[str, Extent], spellings: Spellings, form: LabelFormat
+) -> list[Interval]:
+    """A table of labels for stored cases, and for those that are `offered` by a source."""
+    extents = _stored_extents(dataset)
+    extents |= {case: _joined(extent, extents.get(case, extent)) for case, extent in offered.items()}
+    return read_intervals(uri, extents, spellings, form=form, skip=Withdrawn(dataset.index.ledger))
+
+
+def _stored_extents(dataset: Dataset) -> dict[str, Extent]:
+    extents, entries = {}, dataset.index.ledger.entries
+    for case, recordings in by_case(dataset.index.recordings).items():
+        starts, ends = zip(*(_span(dataset.uri, each) for each in recordings), strict=True)
+        cameras = frozenset(each.camera for each in recordings)
+        people = frozenset(each.person for each in recordings if each.kind == "joints")
+        extents[case] = Extent(min(starts), max(ends), cameras, people, entries.get(case, Entry()).zero)
+    return extents
+
+
+def _joined(first: Extent, second: Extent) -> Extent:
+    return first._replace(
+        start=min(first.start, second.start),
+        end=max(first.end, second.end),
+        cameras=first.cameras | second.cameras,
+        people=first.people | second.people,
+        zero=second.zero if first.zero is None else first.zero,
+    )
+
+
+def _span(root: str, recording: Recording) -> tuple[float, float]:
+    first, last = (read_shard(recording.shard_uri(root, n), []).time for n in (0, recording.shards - 1))
+    return float(first[0]), float(last[-1]) + typical_period(first, 1)

@@ -1,0 +1,1 @@
+"""Folders whose file names say what a manifest would."""

@@ -1,0 +1,97 @@
+"""The settings of `orray ingest`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat
+
+from orray.config import Config, Engine, Listed, Uri
+from orray.data.bodies.people import SUFFIXES
+from orray.data.depth import DepthUnit
+from orray.data.label_format import LabelFormat
+from orray.data.layouts.pattern import STREAMS
+from orray.data.skeletons import SKELETONS, UNNAMED
+from orray.errors import OrrayError
+
+FOLDERS = ("4d-or", "mm-or", "mvor", "cholec80")
+LAYOUTS = ("manifest", *FOLDERS, "jigsaws", "utd-mhad", "utkinect", *SUFFIXES)
+BY_NAME = ("streams", "depth_scale", "offset")
+# A dataset's later ingests take these from its first, unless they are given.
+REMEMBERED = ("size", "fps", "frame_rate", "depth_scale", "depth_range", "offset", "skeleton", "unit", "up")
+# Settings that only some layouts leave open.
+_ONLY_WITH = {
+    "pattern": ("manifest",),
+    "labels": ("manifest", *FOLDERS, *SUFFIXES),
+    "fps": ("manifest", *FOLDERS, "jigsaws", *SUFFIXES),
+    "frame_rate": ("manifest", "mvor"),
+    "offset": ("manifest", *FOLDERS, *SUFFIXES),
+    "skeleton": ("manifest",),
+    "unit": ("manifest",),
+    "up": ("manifest", "smpl"),
+}
+
+
+def _by_name(value: Any) -> dict[str, Any]:
+    """From `north=0.25,south=1`. A value without a name is for all others."""
+    if isinstance(value, Mapping | list):
+        return dict(value)
+    pairs = [
+        (name.strip(), own.strip()) for name, _, own in (it.rpartition("=") for it in str(value).split(","))
+    ]
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError(f"{value!r} gives two values for one name. Write decimals with a point")
+    return dict(pairs)
+
+
+ByName = BeforeValidator(_by_name)
+
+
+class IngestConfig(Config):
+    source: Uri
+    """The manifest or the folder that holds it; with a pattern or a layout, the folder of the files."""
+    out: Uri
+    """Where the dataset goes. One that is there already is brought up to date."""
+    layout: Literal[*LAYOUTS] = "manifest"  # type: ignore[valid-type]
+    """How the source is laid out."""
+    pattern: str | None = None
+    """In place of a manifest, the files' paths with fields, as in {case}/{camera}/{stream}/{frame}.png."""
+    streams: Annotated[dict[str, Literal[*STREAMS]], ByName] | None = None  # type: ignore[valid-type]
+    """What the pattern's files hold: depth, or by their {stream}, as in ab=intensity,confidence=skip."""
+    labels: Uri | None = None
+    """A table with the columns case, start, end and label. It replaces the labels of the cases in it."""
+    label: LabelFormat = LabelFormat()
+    size: int = Field(256, ge=16)
+    """Larger images and videos shrink to this short side, in pixels."""
+    fps: PositiveFloat | None = None
+    """Thins videos and folders to this rate; also the rate of whatever states none (tracks: 30)."""
+    frame_rate: PositiveFloat | None = None
+    """The rate of numbered image files and of rows without times, if it is not --fps."""
+    offset: Annotated[dict[str, float], ByName] | None = None
+    """Seconds to add to a camera's times, as in north=1.5,op7/south=-2."""
+    depth_scale: Annotated[dict[str, PositiveFloat], ByName] | None = None
+    """Millimetres in one unit of the depth files, if not 1: 0.25, or by camera, as in north=0.25."""
+    depth_range: Annotated[tuple[float, float], Listed] = DepthUnit().plausible
+    """Depth is refused if it is all nearer than the first, or mostly beyond the second, in mm."""
+    skeleton: Literal[UNNAMED, *SKELETONS] = UNNAMED  # type: ignore[valid-type]
+    """The order of the joints in .npy files."""
+    unit: Literal["m", "cm", "mm"] = "m"
+    """The unit of the joints in .npy files."""
+    up: Literal["unknown", "y", "minus-y", "z"] = "unknown"
+    """The axis that points up in .npy and .npz files."""
+    replace: Annotated[tuple[str, ...], Listed] | None = None
+    """Stored cases to overwrite with what the source now gives, separated by commas."""
+    add: bool = False
+    """With true, joins a source to a dataset with which it has no case in common."""
+    engine: Engine = "ray"
+
+    def check_layout(self) -> None:
+        for flag, layouts in _ONLY_WITH.items():
+            if self.layout not in layouts and getattr(self, flag) != IngestConfig.model_fields[flag].default:
+                fix = (
+                    "Ingest it, then use `orray relabel`." if flag == "labels" else "It settles that itself."
+                )
+                raise OrrayError(
+                    f"--{flag.replace('_', '-')} does not go with the layout {self.layout}. {fix}"
+                )
+        if self.streams and not self.pattern:
+            raise OrrayError("--streams goes with --pattern.")
