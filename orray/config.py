@@ -150,6 +150,8 @@ def _check_size(content: bytes, name: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
             sizes[anchor] = count - before
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 100  # Long text weighs as several values.
         count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(opened) > MAX_YAML_DEPTH:
             raise OrrayError(f"{name} is nested more than {MAX_YAML_DEPTH} levels deep.")

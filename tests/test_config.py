@@ -35,3 +35,27 @@ def test_text_stays_text_in_a_stored_config():
 def test_an_ambiguous_recipe_is_refused(text, message):
     with pytest.raises(OrrayError, match=message):
         parse(text)
+
+
+def test_aliases_and_merges_within_the_limits_are_read():
+    assert parse_yaml(b"a: &one {x: [1, 2]}\nb: {<<: *one, y: 3}", "recipe") == {
+        "a.x": [1, 2],
+        "b.x": [1, 2],
+        "b.y": 3,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: " + "[" * 100_000, "nested more than 32 levels"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "aliases"),
+        ("a: &a {b: *a}", "aliases"),
+        (f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 50}]", "aliases"),
+        ("#" * 300_000, "limit of 256 KiB"),
+    ],
+    ids=["deep", "doubling", "endless", "long text", "large"],
+)
+def test_a_recipe_past_the_limits_is_refused(text, message):
+    with pytest.raises(OrrayError, match=message):
+        parse(text)

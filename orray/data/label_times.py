@@ -31,36 +31,38 @@ class Entry(NamedTuple):
 
 
 def place(table: Table, case: str, entries: list[Entry], extent: Extent, offset: float) -> np.ndarray:
-    """(N, 1 or 2) seconds. H:MM:SS is elapsed time or the time of day, whichever alone meets the case."""
+    """(N, 1 or 2) seconds. H:MM:SS is the time of day or elapsed time, whichever alone fits the case."""
     forms = {moment.form: entry.line for entry in reversed(entries) for moment in entry.moments}
-    if extent.zero is None and (line := forms.get("clock") or forms.get("date")):
-        raise table.fault(line, f"nothing says when case {case!r} began. {_NO_CLOCK}")
+    of_day = forms.get("clock") or forms.get("date")
+    if of_day and extent.zero is None:
+        raise table.fault(of_day, f"nothing says when case {case!r} began. {_NO_CLOCK}")
     undated = forms.get("clock") or forms.get("colons") or ((extent.zero or 0) < DAY and forms.get("date"))
     if undated and extent.zero is not None and extent.end - extent.start >= DAY:
         raise table.fault(undated, f"case {case!r} lasts over a day. Give dates, or --label.unit elapsed")
-    elapsed, of_day = (
+    readings = [
         np.array([[_seconds(moment, extent, offset, clock) for moment in entry.moments] for entry in entries])
-        for clock in (False, extent.zero is not None)
-    )
-    if _meets(elapsed, extent) and _meets(of_day, extent):
-        # A day apart is no second reading: that is how the time of day passes midnight.
-        apart = np.abs((elapsed - of_day + DAY / 2) % DAY - DAY / 2) > 1e-3
-        for row in np.flatnonzero(apart.any(1)):
-            raise table.fault(
-                entries[row].line,
-                f"{' to '.join(entries[row].cells)} could be the time of day or the time since the start. "
-                "Give --label.unit clock or elapsed",
-            )
-    times = of_day if _meets(of_day, extent) else elapsed
-    margin = MAX_OVERRUN * (extent.end - extent.start)
-    far = (times.min(1) < extent.start - margin) | (times.max(1) > extent.end + margin)
-    for row in np.flatnonzero(far if _meets(times, extent) else np.ones_like(far)):
-        colons = any(moment.form != "elapsed" for moment in entries[row].moments)
+        for clock in ((True, False) if "colons" in forms and not of_day else (True,))
+    ]
+    readings = [times for times in readings if _meets(times, extent)] or readings[-1:]
+    readings = [it for it in readings if (np.diff(it) > 0).all() and not _far(it, extent).any()] or readings[
+        :1
+    ]
+    times = readings[0]
+    # A day apart is no second reading: that is how the time of day passes midnight.
+    apart = np.abs((times - readings[-1] + DAY / 2) % DAY - DAY / 2) > 1e-3
+    for row in np.flatnonzero(apart.any(1)):
+        raise table.fault(
+            entries[row].line,
+            f"{' to '.join(entries[row].cells)} could be the time of day or the time since the start. "
+            "Give --label.unit clock or elapsed",
+        )
+    far = _far(times, extent)
+    for row in np.flatnonzero(far | (not _meets(times, extent))):
         raise table.fault(
             entries[row].line,
             f"{' to '.join(entries[row].cells)} is {'far ' * bool(far[row])}outside case {case!r}, "
             f"which runs from {extent.start:.12g} to {extent.end:.12g} s. "
-            + (_NO_CLOCK if colons else "If these are not seconds, give --label.unit"),
+            + (_NO_CLOCK if of_day or undated else "If these are not seconds, give --label.unit"),
         )
     return times
 
@@ -80,3 +82,8 @@ def _meets(times: np.ndarray, extent: Extent) -> bool:
     """Whether any interval does, or the stretch that rows of one time cover."""
     starts, ends = times.T if times.shape[1] == 2 else (times.min(), times.max())
     return bool(np.any((starts <= extent.end) & (ends >= extent.start)))
+
+
+def _far(times: np.ndarray, extent: Extent) -> np.ndarray:
+    margin = MAX_OVERRUN * (extent.end - extent.start)
+    return (times.min(1) < extent.start - margin) | (times.max(1) > extent.end + margin)

@@ -1,7 +1,7 @@
 """Label intervals: from a file of them, or from the labels of frames."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,10 +32,11 @@ def read_intervals(
     offset: float = 0,
     person: str = "",
     form: LabelFormat | None = None,
+    skip: Container[str] = (),
 ) -> list[Interval]:
     """The labels of one `case`, or of the cases that the table names, moved by `offset` seconds.
 
-    They are of this `person` unless the table has a column for that.
+    They are of this `person` unless the table has a column for that. Rows of cases in `skip` are left out.
     """
     columns = LabelColumns.read(uri, form or LabelFormat())
     table = columns.table
@@ -43,6 +44,8 @@ def read_intervals(
     owned = defaultdict(list)
     for line, row in table.rows():
         row |= {name: unguarded(row[name]) for name in OWNERS if name in row}
+        if "case" in row and row["case"] in skip:
+            continue
         if owner := _owner(
             table, line, {"case": case or "", "person": person} | row, extents, spellings, case
         ):

@@ -78,7 +78,7 @@ def _tables(inventory: Document) -> Iterator[Table]:
         ["Split", "Cases", "With labels", "Groups", "Hours", "Labelled %"],
         [
             [name, f"{it['cases']:,}", f"{it['labelled_cases']:,}", f"{len(it['groups']):,}"]
-            + ["~" * it["estimated"] + cell for cell in (brief(it["hours"]), percent(it["labelled"]))]
+            + ["~" * it["estimated"] + cell for cell in (f"{it['hours']:,.2f}", percent(it["labelled"]))]
             for name, it in splits.items()
         ],
     )
