@@ -41,12 +41,12 @@ def read_intervals(
     columns = LabelColumns.read(uri, form or LabelFormat())
     table = columns.table
     _check_owner_columns(table, extents, case)
-    owned = defaultdict(list)
+    owned, skipped = defaultdict(list), False
     for line, row in table.rows():
         row |= {name: unguarded(row[name]) for name in OWNERS if name in row}
         if "case" in row and row["case"] in skip:
-            continue
-        if owner := _owner(
+            skipped = True
+        elif owner := _owner(
             table, line, {"case": case or "", "person": person} | row, extents, spellings, case
         ):
             labels = columns.labels(line, row)
@@ -62,7 +62,7 @@ def read_intervals(
         times = place(table, owner.case, entries, extents[owner.case], offset)
         spans = _spans(columns, entries, times, extents[owner.case])
         intervals += [Interval(*owner, *span) for span in spans]
-    if not intervals:
+    if not intervals and not skipped:
         raise OrrayError(f"{uri} has no labels{f' for case {case!r}' if case else ''}.")
     return intervals
 
