@@ -84,7 +84,7 @@ def capped_decode(model, symbols):
     return capped_viterbi(evidence, log(model.startprob_), log(model.transmat_), *durations, caps)
 
 
-def milliseconds(function, *arguments, repeats=3):
+def milliseconds(function, *arguments, repeats=5):
     """The best of a few calls, after one that compiles."""
     times = []
     for _ in range(repeats + 1):

@@ -16,7 +16,7 @@ from orray.pipelines.segmenting.observing import Observer
 from orray.pipelines.segmenting.sensing import Sensing
 from orray.pipelines.segmenting.study import Study
 
-ONE_TRIAL, SEEDS = 1e-6, 5
+ONE_TRIAL, SEEDS = 1e-6, 10
 
 
 def hsmm(data, **settings):

@@ -78,7 +78,7 @@ class HsmmConfig(Config):
     rate: PositiveFloat = 5
     """Steps a second."""
     engine: Engine = "ray"
-    ray_steps: NonNegativeInt = 5_000_000
+    ray_steps: NonNegativeInt = 20_000_000
     """EM goes to Ray from this many training steps on. Fewer are done before Ray has started."""
     sensors: SensorConfig = SensorConfig()
     model: Settings = Settings()

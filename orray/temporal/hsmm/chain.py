@@ -15,7 +15,7 @@ from numba import njit
 
 TINY = 1e-150  # A probability below this, times a transition's, could underflow.
 Logs = bool | None
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
 @kernel

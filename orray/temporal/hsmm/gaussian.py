@@ -64,7 +64,7 @@ class Gaussian:
     def expect(self, values: np.ndarray, weights: np.ndarray) -> Moments:
         """The moments of (T, D) under weights (T, K), with missing values regressed on the known ones."""
         sums, products = np.zeros_like(self.means), np.zeros_like(self.covariances)
-        for rows, known in _patterns(values):
+        for rows, known in _patterns(values) if values.size else ():
             points, lost = values[rows], ~known
             for group, (own, covariance) in enumerate(self._groups()):
                 if known.all():

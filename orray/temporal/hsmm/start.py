@@ -55,8 +55,8 @@ def labelled_events(labels: np.ndarray, shapes: np.ndarray, prior: Events) -> Ev
     """What labels show directly. What the graph forbids is left for the E-step to refuse."""
     starts, transitions, tosses = (np.zeros_like(counts) for counts in prior)
     starts[labels[0]] += labels[0] >= 0
-    known = (labels[:-1] >= 0) & (labels[1:] >= 0)
-    np.add.at(transitions, (labels[:-1][known], labels[1:][known]), 1)
+    known = (labels[:-1] >= 0) & (labels[1:] >= 0) & (labels[:-1] != labels[1:])
+    np.add.at(transitions, (labels[:-1][known], labels[1:][known]), 1.0)
     marks, lengths, stops = marked_segments(labels)
     np.add.at(tosses, marks, np.stack([lengths - 1, shapes[marks] * (stops < len(labels))], 1))
     return Events(
