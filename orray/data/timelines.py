@@ -40,7 +40,7 @@ class Clock:
         if count > MAX_INSTANTS:
             raise OrrayError(
                 f"A case runs from {first:g} to {last:g} s, which makes {count:,} instants. Check that its "
-                "streams share a clock that counts seconds, or lower --temporal.rate."
+                "streams share a clock that counts seconds, or lower --temporal.rate (in hsmm, --rate)."
             )
         return start + np.arange(max(1, count))
 
