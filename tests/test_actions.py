@@ -212,6 +212,10 @@ def test_what_the_data_lacks_is_refused_before_anything_is_written(gestures, tmp
 def test_other_data_than_the_models_is_refused(taught, staff, pairs, tmp_path):
     with pytest.raises(orray.OrrayError, match="lacks the joint '0'"):
         predict(taught, staff, tmp_path)
+    jobs = track_jobs(plain(np.arange(3.0), np.ones((3, 6, 3))), "new")
+    larger = write_dataset(Draft({"new": Case(split="test")}, [], jobs), str(tmp_path / "larger")).uri
+    with pytest.raises(orray.OrrayError, match="has 6 unnamed joints, not 5"):
+        predict(taught, larger, tmp_path / "out")
     with pytest.raises(orray.OrrayError, match="has no tracked people"):
         orray.finetune(pairs, tmp_path, "mesh-action")
 

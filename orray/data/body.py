@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, mod
 from orray.config import Config, Listed
 from orray.data.dataset import Dataset, Recording
 from orray.data.reader import Arrays
-from orray.data.skeletons import choose_joints
+from orray.data.skeletons import UNNAMED, choose_joints
 from orray.errors import OrrayError
 
 # Rotations, by a recording's vertical axis, after which y points up.
@@ -48,11 +48,15 @@ class BodyConfig(Config):
 
 @dataclass(frozen=True)
 class Body:
-    """The chosen joints by name, so that any skeleton that has them fits. If `upright`, y is up."""
+    """The chosen joints by name, so that any skeleton that has them fits. If `upright`, y is up.
+
+    Joints that have only numbers mean the same only in another skeleton of as many: `unnamed` counts them.
+    """
 
     joints: tuple[str, ...]
     poses: tuple[str, ...]
     upright: bool
+    unnamed: int = 0
 
     @classmethod
     def choose(cls, config: BodyConfig, dataset: Dataset, recordings: Sequence[Recording]) -> Body:
@@ -65,7 +69,9 @@ class Body:
             return tuple(known[place] for place in sorted(places))
 
         upright = all(recording.details["up"] for recording in recordings)
-        body = cls(names("joints", config.joints), names("poses", config.poses), upright)
+        body = cls(
+            names("joints", config.joints), names("poses", config.poses), upright, _unnamed(recordings[0])
+        )
         body.check(dataset, recordings)
         return body
 
@@ -92,6 +98,10 @@ class Body:
                         f"{where} has the skeleton {recording.details['skeleton']!r}, which lacks the joint "
                         f"{lacking[0]!r}. Train with --body.{stream} naming only what all skeletons have."
                     )
+            if self.unnamed != (count := _unnamed(recording)):
+                raise OrrayError(
+                    f"{where} has {count} unnamed joints, not {self.unnamed}. Ingest all with one --skeleton."
+                )
             if self.upright and not recording.details["up"]:
                 raise OrrayError(
                     f"{where} does not say which axis is up, as this model needs. Ingest with --up."
@@ -120,6 +130,10 @@ def tracked(dataset: Dataset) -> list[Recording]:
     if not (recordings := [each for each in dataset.index.recordings if each.kind == "joints"]):
         raise OrrayError(f"{dataset.uri} has no tracked people. Ingest some, or try `orray simulate mesh`.")
     return recordings
+
+
+def _unnamed(recording: Recording) -> int:
+    return len(recording.details["joints"]) if recording.details["skeleton"] == UNNAMED else 0
 
 
 def _names(dataset: Dataset, recording: Recording, stream: str) -> list[str]:

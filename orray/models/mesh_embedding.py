@@ -50,15 +50,11 @@ class MeshEmbedding(nn.Module):
         if self.body.joints and not self.raw:
             self.stance.fit(_time_last(batch["joints"]))
         groups = self._groups(self._streams(batch))
-        means = [group.nanmean((0, 2), keepdim=True).nan_to_num(0) for group in groups]
-        spreads = [
-            (group - mean).square().nanmean().sqrt() for group, mean in zip(groups, means, strict=True)
-        ]
-        gains = [torch.where(spread > LEAST_SPREAD, 1 / spread, 0) for spread in spreads]
-        self.mean.copy_(torch.cat(means, 1).flatten())
-        self.gain.copy_(
-            torch.cat([gain.expand(mean.numel()) for gain, mean in zip(gains, means, strict=True)])
-        )
+        sizes = [group.shape[1] for group in groups]
+        for group, mean, gain in zip(groups, self.mean.split(sizes), self.gain.split(sizes), strict=True):
+            mean.copy_(group.nanmean((0, 2)).nan_to_num(0))
+            spread = (group - mean[:, None]).square().nanmean().sqrt()
+            gain.fill_(1 / spread if spread > LEAST_SPREAD else 0)
 
     def _streams(self, batch: Mapping[str, Tensor]) -> Streams:
         streams = {name: _time_last(batch[name]) for name in self.body.streams}

@@ -42,11 +42,8 @@ def predict(
     """Write a timeline for each person, and return the summary, with their time in each action."""
     config = PredictConfig.parse(settings, {"model": model, "data": data, "out": out})
     placement.check_lasting(config.out)
-    (classifier, trained), dataset, run = (
-        load_actions(config.model),
-        Dataset.open(config.data),
-        Run(config.out),
-    )
+    classifier, trained = load_actions(config.model)
+    dataset, run = Dataset.open(config.data), Run(config.out)
     recordings, classes = tracked(dataset), classifier.classes
     classifier.encoder.embedding.body.check(dataset, recordings)
     stamp = weights_digest(classifier.heads)

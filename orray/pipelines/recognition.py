@@ -51,18 +51,14 @@ class Recogniser:
         tracks = self.reader.tracks
 
         def read(batch: np.ndarray) -> Arrays:
-            return self.reader.clips(
-                batch["track"], clip_times(batch["start"], batch["end"], tracks.config.frames)
-            )
+            times = clip_times(batch["start"], batch["end"], tracks.config.frames)
+            return self.reader.clips(batch["track"], times)
 
-        people = (tracks.recordings[track] for track in clips["track"])
-        rows = zip(
-            people, clips[["start", "end", "label"]].tolist(), self._classify(read, clips), strict=True
-        )
-        return [
-            Clip(who.case, who.camera, who.person, start, end, label, scores)
-            for who, (start, end, label), scores in rows
-        ]
+        found, rows = [], clips[["track", "start", "end", "label"]].tolist()
+        for (track, start, end, label), scores in zip(rows, self._classify(read, clips), strict=True):
+            who = tracks.recordings[track]
+            found.append(Clip(who.case, who.camera, who.person, start, end, label, scores))
+        return found
 
     def timeline(self, track: int, intervals: Sequence[Interval] = ()) -> PersonTimeline:
         """Each instant at which the person was seen gets the action of the window around it."""
@@ -102,11 +98,9 @@ class Recogniser:
             batch = {name: torch.from_numpy(values).to(device) for name, values in clips.items()}
             return self.model.predict(batch).cpu().numpy()
 
+        scores = [np.empty((0, len(self.model.classes)), np.float32)]
         with _a_thread_for_each_core() as pool:
-            scores = [
-                np.empty((0, len(self.model.classes))),
-                *pool.map(classify, range(0, len(items), BATCH)),
-            ]
+            scores += pool.map(classify, range(0, len(items), BATCH))
         return widen(np.concatenate(scores), self.model.classes, self.classes)
 
 
