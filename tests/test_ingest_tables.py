@@ -1,6 +1,7 @@
 """Ingest of sensor tables and label intervals."""
 
 import re
+from datetime import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from orray.data import sensors as sensors_module
 from orray.errors import OrrayError
 from tests.test_ingest import run, spans, stored
 from tests.test_ingest_video import write_video
+from tests.test_label_files import write_workbook
 
 
 @pytest.fixture
@@ -30,6 +32,7 @@ def ingest_sensors(folder, table, **settings):
         "time,Force,grip\n0,1.125,\n0.5,-2,3\n",
         "\ufeffRig 4\r\n\r\nForce; TIME ;grip\r\n1,125;0;NaN\r\n;;\r\n-2;0,5;3\r\n",
         ",time,Force,grip,\n0,0:00:00,1.125,N/A,\n1,0:00:00.5,-2e0,3,\n",
+        "Frame,Force,Remarks,grip\n0,1.125,checked,\n0.5,-2,,3",
         'time\tForce\tgrip\n"0"\t1.125\n.5\t\N{MINUS SIGN}2\t+3',
     ],
 )
@@ -69,7 +72,7 @@ def test_tables_with_the_same_channels_share_their_order(tmp_path):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("x,y\n1,2", " has no 'time' column. Add one, or give its rate with --fps"),
+        ("x,y\n1,2", " has no 'time' column. Add one, or give its rate with --frame-rate"),
         ("Timestamp,x\n0,1", ": rename the column 'Timestamp' to 'time'"),
         ("t (ms),x\n0,1", ": rename the column 't (ms)' to 'time'"),
         ("0,1\n1,2", " has no header row"),
@@ -128,7 +131,7 @@ def test_the_labels_flag_is_on_the_clock_of_the_case(folder):
         ("op1,1,1,cut", ", line 2: the end 1 is not after the start 1"),
         ("op1,NaN,1,cut", ", line 2: the start 'NaN' is not a number of seconds"),
         ("op1,0,1:30,cut", ", line 2: the end '1:30' could be minutes and seconds, or hours and minutes"),
-        ("op1,0,1,a b\nop1,0,1,a\xa0b", r", line 3: the label 'a\xa0b' is 'a b' on line 2"),
+        ("op1,0,1,a b\nop1,0,1,A b.", ", line 3: the label 'A b.' is 'a b' on line 2"),
         ("OP1,0,1,cut", ", line 2: the case 'OP1' is 'op1' on line 2 of "),
         ("op1,0,1,", ", line 2: the label is empty"),
         ("op1,0,25,cut", ", line 2: 0 to 25 is far outside case 'op1', which runs from 0 to 1 s"),
@@ -153,3 +156,19 @@ def test_sensors_on_another_clock_than_the_video_are_refused_until_moved(folder)
         run(folder, "case,video,sensors\na,v.mp4,s.csv")
     dataset = run(folder, "case,time,video,sensors\na,,v.mp4,\na,-1700000000,,s.csv")
     assert stored(dataset, "sensors")[0].tolist() == [0, 0.5]
+
+
+def test_a_night_in_a_workbook_is_ingested(folder):
+    rows = [["Theatre 4"], ["Case", "Camera", "Time", "Video"], ["a", "top", time(23, 59, 59), "v.mp4"]]
+    write_workbook(folder / "manifest.xlsx", Sheet=[*rows, ["a", "side", time(0, 0, 1), "v.mp4"]])
+    (folder / "l.csv").write_text("Case;Start;End;Phase\na;23:59:59,5;0:00:02;cut")
+    dataset = run(folder, labels=folder / "l.csv")
+    assert spans(dataset) == [("a", "", 86399.5, 86402, "cut")]
+    assert [stored(dataset, "video", each)[0][0] for each in dataset.index.recordings] == [86401, 86399]
+
+
+def test_label_flags_reach_the_file_of_a_row(folder):
+    (folder / "l.json").write_text('{"cut": [1, 5]}')
+    label = {"unit": "frames", "fps": 10, "first_frame": 1}
+    dataset = run(folder, "case,time (ms),video,label\na,2000,v.mp4,l.json", label=label)
+    assert spans(dataset) == [("a", "", 2, 2.5, "cut")]

@@ -56,6 +56,7 @@ def read(tmp_path):
     [
         ("Phases of op 1\n\nPhase;Begin;Stop\ncut;0;60,0\n;;\nsew;60;150", {}),
         ("Start (ms),End (ms),Activity\n0,60000,cut\n60000,150000,sew", {}),
+        ("start_ms;end_ms;label\n0;60\xa0000;cut\n60.000,0;150,000.0;sew", {}),
         ("startTime [min],endTime [min],label\n0,1,cut\n1,2.5,sew", {}),
         ("start (mm:ss),end (mm:ss),label\n0:00,1:00,cut\n1:00,2:30,sew", {}),
         ("start,end,label\n0,60,cut\nstart,end,label\n60,150,sew", {}),
@@ -83,9 +84,20 @@ def test_overlaps_and_gaps_are_kept(read):
     assert read("start,label\n10,a") == [(10, 180, "a")]
 
 
+def test_differences_that_nobody_sees_make_no_second_class(read):
+    found = read("start,end,phase\n0,1,a \xe9\n1,2,a\xa0e\N{COMBINING ACUTE ACCENT}")
+    assert found == [(0, 1, "a \xe9"), (1, 2, "a \xe9")]
+
+
 def test_one_of_several_sheets_or_lists_is_chosen_by_name(read, tmp_path):
     header = ["start", "end", "label"]
-    write_workbook(book := tmp_path / "l.xlsx", Notes=[["None"]], Phases=[header, *CLEAN], Steps=[header])
+    write_workbook(
+        book := tmp_path / "l.xlsx",
+        Notes=[["None"]],
+        Phases=[header, *CLEAN],
+        Steps=[header],
+        Sums=[["label", "n"]],
+    )
     rows = [dict(zip(header, row, strict=True)) for row in CLEAN]
     for content in (book, json.dumps({"Phases": rows, "Steps": rows[:1]})):
         assert read(content, part="phases") == CLEAN
@@ -119,6 +131,7 @@ def test_names_come_back_from_a_spreadsheet_with_or_without_their_guard(tmp_path
     [
         "start,end,label\n23:59:30,00:00:30,cut\n00:00:30,00:02:00,sew",
         "start,end,label\n23:59:30,24:00:30,cut\n24:00:30,24:02:00,sew",
+        "start,end,label\n04.01.2027 23:59:30,05.01.2027 0:00:30,cut\n2027/01/05 00:00:30,0:02:00,sew",
         "start,end,label\n11:59:30 PM,12:00:30 AM,cut\n12:00:30 am,12:02 a.m.,sew",
         "start (elapsed),end_elapsed,label\n0:00:00,0:01:00,cut\n0:01:00,0:02:30,sew",
         [

@@ -7,13 +7,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat
 
 from orray.config import Config, Listed
+from orray.data.spellings import tidy
 from orray.data.table import Table
 from orray.data.times import Moment, Unit
 from orray.errors import OrrayError, suggestion
 
 LABEL_NAMES = ("label", "label_name", "phase", "step", "activity", "action", "gesture", "class")
 OWNERS = ("case", "camera", "person")
-PERSON_LIKE = ("track", "track_id", "track id", "tid", "subject", "who")
 _GUARDED = re.compile(r"^'(?=[-+=@\N{FULLWIDTH EQUALS SIGN}\uff0b\uff0d\uff20])")
 _FLAGS = {"": False, "0": False, "false": False, "1": True, "true": True}
 
@@ -35,7 +35,7 @@ class LabelFormat(Config):
 
 @dataclass(frozen=True)
 class LabelColumns:
-    """A table of intervals (`start`, `end`), of changes (`start`), or of frames (`time` or `frame`)."""
+    """A table of intervals (`start`, `end`), of changes (`start`), or of frames (`time`)."""
 
     table: Table
     form: LabelFormat
@@ -45,12 +45,11 @@ class LabelColumns:
     @classmethod
     def read(cls, uri: str, form: LabelFormat) -> Self:
         names = [form.column.lower()] if form.column else LABEL_NAMES
-        keys = [*names, "start", "end", "frame", "time"]
-        table = Table.read(uri, keys, False, form.part, form.header or ())
+        table = Table.read(uri, ("start", "end", "time"), False, form.part, form.header or ())
         present = table.columns
         if "start" in present:
             table.check_spelling(("start", "end"))
-        shapes = [("start", "end"), ("start",), ("time",), ("frame",)]
+        shapes = [("start", "end"), ("start",), ("time",)]
         times = next((shape for shape in shapes if {*shape} <= {*present}), None)
         if times is None or ("end" in present and "start" not in present):
             table.check_spelling(("start", "end"))
@@ -97,9 +96,9 @@ class LabelColumns:
 
     def labels(self, line: int, row: dict[str, str]) -> tuple[str, ...]:
         if self.label:
-            return (unguarded(row[self.label]),) if row[self.label] else ()
+            return (unguarded(tidy(row[self.label])),) if row[self.label] else ()
         named = zip(self.table.columns, self.table.header, strict=True)
-        cells = {name: row[key].lower() for key, name in named if key not in ("", "time", "frame", *OWNERS)}
+        cells = {name: row[key].lower() for key, name in named if key not in ("", "time", *OWNERS)}
         for name in (name for name, cell in cells.items() if cell not in _FLAGS):
             raise self.table.fault(
                 line, f"{name!r} is not 0 or 1. If that column holds the labels, name it with --label.column"

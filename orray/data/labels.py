@@ -3,25 +3,18 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from orray.data.dataset import Interval
-from orray.data.label_format import OWNERS, PERSON_LIKE, LabelColumns, LabelFormat, unguarded
+from orray.data.label_format import OWNERS, LabelColumns, LabelFormat, unguarded
+from orray.data.label_owners import check_owner_columns, find_owner
 from orray.data.label_times import Entry, Extent, place
 from orray.data.sheets import row_name
 from orray.data.spellings import Spellings
-from orray.data.table import Table
-from orray.errors import OrrayError, suggestion
+from orray.errors import OrrayError
 
 MAX_GAP_PERIODS = 2.5
-
-
-class _Owner(NamedTuple):
-    case: str
-    camera: str
-    person: str
 
 
 def read_intervals(
@@ -40,13 +33,13 @@ def read_intervals(
     """
     columns = LabelColumns.read(uri, form or LabelFormat())
     table = columns.table
-    _check_owner_columns(table, extents, case)
+    check_owner_columns(table, extents, case)
     owned, skipped = defaultdict(list), False
     for line, row in table.rows():
         row |= {name: unguarded(row[name]) for name in OWNERS if name in row}
         if "case" in row and row["case"] in skip:
             skipped = True
-        elif owner := _owner(
+        elif owner := find_owner(
             table, line, {"case": case or "", "person": person} | row, extents, spellings, case
         ):
             labels = columns.labels(line, row)
@@ -65,48 +58,6 @@ def read_intervals(
     if not intervals and not skipped:
         raise OrrayError(f"{uri} has no labels{f' for case {case!r}' if case else ''}.")
     return intervals
-
-
-def _check_owner_columns(table: Table, extents: Mapping[str, Extent], case: str | None) -> None:
-    tracked = any(extent.people for extent in extents.values())
-    table.check_spelling(OWNERS if tracked else ("case", "camera"))
-    if not case and "case" not in table.columns:
-        raise OrrayError(f"{table.uri} has no 'case' column. Add one, or name the file in its case's row.")
-    if "person" not in table.columns and any(len(extent.people) > 1 for extent in extents.values()):
-        # Ignoring it would give one person's labels to everyone in the room.
-        for name in (name for name in table.columns if name in PERSON_LIKE):
-            raise OrrayError(
-                f"{table.uri}: rename the column {name!r} to 'person', or to something unlike it."
-            )
-
-
-def _owner(
-    table: Table,
-    line: int,
-    row: Mapping[str, str],
-    extents: Mapping[str, Extent],
-    spellings: Spellings,
-    wanted: str | None,
-) -> _Owner | None:
-    case, camera = row["case"], row.get("camera", "")
-    if not case:
-        raise table.fault(line, "the case is empty")
-    spellings.check(table.uri, line, row, ("case",))
-    if wanted not in (None, case):
-        return None
-    if case not in extents:
-        raise OrrayError(
-            f"{table.fault(line, f'the manifest has no case {case!r}')}{suggestion(case, extents)}"
-        )
-    extent = extents[case]
-    if camera and camera not in extent.cameras:
-        raise table.fault(line, f"case {case!r} has no camera {camera!r}")
-    who = row["person"] if extent.people else ""
-    spellings.check(table.uri, line, {"person": who}, ("person",))
-    if who and who not in extent.people:
-        known = ", ".join(sorted(extent.people - {""})) or "not named in the manifest"
-        raise table.fault(line, f"case {case!r} has no person {who!r}. Its people are {known}")
-    return _Owner(case, camera, who)
 
 
 def _spans(
@@ -139,7 +90,7 @@ def _spans(
     ):
         raise OrrayError(
             f"{table.uri} has one time a row, but not a row for each frame. If each label lasts until the "
-            f"next, rename the column to {'start_frame' if 'frame' in columns.times else 'start'!r}."
+            f"next, rename the column to {'start_frame' if columns.unit('time') == 'frames' else 'start'!r}."
         )
     for label in dict.fromkeys(label for own in labels for label in own):
         present = [label if label in own else "" for own in labels]

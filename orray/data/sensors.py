@@ -8,6 +8,7 @@ import numpy as np
 
 from orray.data.arrays import array_jobs
 from orray.data.dataset import Recording
+from orray.data.spellings import Spellings
 from orray.data.table import Table
 from orray.data.times import DAY, nearest_day
 from orray.data.writer import ShardJob
@@ -15,6 +16,7 @@ from orray.errors import OrrayError
 
 CHUNK_ROWS = 4096  # Rows are small, and are read a whole recording at a time.
 NO_READING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-"})
+REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments")
 _READING = "a number. Every column but the time must hold plain numbers"
 _CLOCK_NAME = re.compile(r".*time.*|(t|ts|secs?|seconds|ms|millis\w*)(\s*[(\[_]\s*[mun]?s(ec)?\W?)?")
 
@@ -31,8 +33,8 @@ class Sensors:
         return replace(self, values=values, channels=channels)
 
 
-def read_sensors(uri: str, fps: float | None) -> Sensors:
-    """Every named column but `time` is a channel. Without `time`, rows come at `fps`."""
+def read_sensors(uri: str, fps: float | None, spellings: Spellings | None = None) -> Sensors:
+    """Every named column but `time` and remarks is a channel. Without `time`, rows come at `fps`."""
     table = Table.read(uri, "time", required=False)
     clock = table.columns.index("time") if "time" in table.columns else None
     if clock is None:
@@ -41,8 +43,15 @@ def read_sensors(uri: str, fps: float | None) -> Sensors:
                 f"{uri}: rename the column {clocks[0]!r} to 'time', or with its unit, as in 'time (ms)'."
             )
         if fps is None:
-            raise OrrayError(f"{uri} has no 'time' column. Add one, or give its rate with --fps.")
-    channels = {place: name for place, name in enumerate(table.header) if name and place != clock}
+            raise OrrayError(f"{uri} has no 'time' column. Add one, or give its rate with --frame-rate.")
+    channels = {
+        place: name
+        for place, name in enumerate(table.header)
+        if name.lower() not in ("", *REMARKS) and place != clock
+    }
+    spellings = spellings or Spellings()
+    for name in channels.values():
+        spellings.check(uri, table.header_line, {"channel": name}, ("channel",))
     # The first column may go unnamed: pandas and R put row numbers there.
     unnamed = [place for place, name in enumerate(table.header) if place and not name]
     times, values = array("d"), array("f")

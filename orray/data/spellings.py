@@ -7,6 +7,11 @@ from functools import lru_cache
 from orray.data.sheets import line_fault, row_name
 
 
+def tidy(name: str) -> str:
+    """Without the differences that nobody sees: no-break spaces, and accents apart from their letters."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ")
+
+
 class Spellings:
     def __init__(self) -> None:
         self._first: dict[tuple[str, str], tuple[str, str, int]] = {}
@@ -26,4 +31,4 @@ class Spellings:
 
 @lru_cache(1024)
 def _plain(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").casefold().split()).rstrip(".")

@@ -1,7 +1,5 @@
 """A table as people and spreadsheets save it: its header, rows, numbers and times."""
 
-import math
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,16 +8,15 @@ from functools import cached_property
 from itertools import islice
 
 from orray.data.json_tables import json_sheets
+from orray.data.numerals import NUMERIC, read_number, shows_decimal_comma
 from orray.data.sheets import MAX_COLUMNS, Row, Sheet, delimited_sheets, line_fault, too_large
-from orray.data.spaced import read_numbers, spaced_fields  # noqa: F401
+from orray.data.spellings import tidy
 from orray.data.times import PER_SECOND, Moment, Unit, time_column, written_time
 from orray.data.workbooks import workbook_sheets
 from orray.errors import OrrayError
 
 HEADER_WITHIN = 20
-_NUMERIC = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+NAME_COLUMNS = ("case", "camera", "person", "group", "label")
 
 
 @dataclass(frozen=True)
@@ -38,36 +35,39 @@ class Table:
         part: str | None = None,
         header: Sequence[str] = (),
     ) -> Table:
-        """The header is the first row with a column named `key`; that also settles the separator or sheet.
+        """The header is the row with two of the `key` columns, or else one; that settles the separator or sheet.
 
-        If no row has one, it is the given `header`, or, unless `required`, the widest row with no number.
+        A `required` table needs the first key. Others fall back on `header`, or the widest row of no numbers.
         """
         keys = [key] if isinstance(key, str) else key
         tops = [
-            cls(uri, sheet, cells, line)
+            cls(uri, sheet, [*map(tidy, cells)], line)
             for sheet in _sheets(uri, part)
             for line, cells in islice(sheet.rows(None), HEADER_WITHIN)
         ]
         if any(len(table.header) > MAX_COLUMNS for table in tops):
             raise too_large(uri, f"{MAX_COLUMNS:,} columns")
-        numbered = {table._place for table in tops if any(map(_NUMERIC.fullmatch, table.header))}
-        found = [table for table in tops if len(table.header) > 1 and {*keys} & {*table.columns}]
+        numbered = {table._place for table in tops if any(map(NUMERIC.fullmatch, table.header))}
+        wanted = {*keys[:1]} if required else {*keys}
+        found = [table for table in tops if len(table.header) > 1 and wanted & {*table.columns}]
         # Under a header, a cell of data may be a key too: a label called "start".
         found = [table for table in found if table._place not in numbered] or found
+        if not found and required:
+            raise OrrayError(f"{uri} has no header row with a {keys[0]!r} column.")
         if not found and header:
             first = (table for table in tops if len(table.header) == len(header))
             found = [cls(uri, table.sheet, list(header), table.header_line - 1) for table in first]
-        if not found and required:
-            raise OrrayError(f"{uri} has no header row with a {keys[0]!r} column.")
         if not (found := found or [table for table in tops if table._place not in numbered]):
             raise OrrayError(f"{uri} has no header row that names its columns.")
+        matches = [min(2, len({*keys} & {*table.columns})) for table in found]
+        found = [table for table, count in zip(found, matches, strict=True) if count == max(matches)]
         if len(parts := dict.fromkeys(table.sheet.name for table in found)) > 1:
             raise OrrayError(
                 f"{uri} holds several tables: {', '.join(map(repr, parts))}. "
                 "Save the one that is meant as a file of its own, or, for labels, name it with --label.part."
             )
         # A line of notes above the header may hold a key too, but is narrower.
-        table = max(found, key=lambda table: (len({*keys} & {*table.columns}), sum(map(bool, table.header))))
+        table = max(found, key=lambda table: sum(map(bool, table.header)))
         if twice := [name for name, count in Counter(table.columns).items() if name and count > 1]:
             raise OrrayError(f"{uri} has two columns named {twice[0]!r}.")
         return table
@@ -78,14 +78,14 @@ class Table:
 
     @cached_property
     def timed(self) -> dict[str, tuple[int, Unit | None]]:
-        """The place and unit of `time`, `start`, `end` and `frame`. Of several, the plainest name counts."""
+        """The place and unit of `time`, `start` and `end`. Of several, the plainest name counts."""
         found = [(place, *role) for place, name in enumerate(self.header) if (role := time_column(name))]
         found.sort(key=lambda it: (self.header[it[0]].lower() == it[1], it[2] != "frames", -it[0]))
         return {role: (place, unit) for place, role, unit in found}
 
     @cached_property
     def columns(self) -> list[str]:
-        """In lower case, and with `Start (ms)` as `start`."""
+        """In lower case, and with `Start (ms)` as `start` and `Frame` as `time`."""
         roles = {place: role for role, (place, _) in self.timed.items()}
         return [roles.get(place) or name.lower() for place, name in enumerate(self.header)]
 
@@ -112,26 +112,21 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         """The same, by column."""
+        names = [name for name in NAME_COLUMNS if name in self.columns]
         for line, cells in self.cells():
-            yield line, dict(zip(self.columns, cells, strict=True))
+            row = dict(zip(self.columns, cells, strict=True))
+            yield line, row | {name: tidy(row[name]) for name in names}
 
     def fault(self, line: int, problem: str) -> OrrayError:
         return line_fault(self.uri, line, problem)
 
     def number(self, line: int, column: str, cell: str, meaning: str = "a number") -> float:
         """A finite number, with a decimal point or a decimal comma."""
-        if ("." if self._has_decimal_commas else ",") in cell and _THOUSANDS.fullmatch(cell):
-            whole, rest = cell[:-4], cell[-3:]
-            raise self.fault(
-                line,
-                f"the {column} {cell!r} could be {whole}.{rest} or {whole}{rest}. "
-                "Save the table with decimal points and no thousands separators",
-            )
         try:
-            if math.isfinite(value := float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))):
+            if (value := read_number(cell, self._has_decimal_commas)) is not None:
                 return value
-        except ValueError:
-            pass
+        except ValueError as error:
+            raise self.fault(line, f"the {column} {cell!r} {error}") from None
         raise self.fault(line, f"the {column} {cell!r} is not {meaning}")
 
     def unit(self, column: str) -> Unit | None:
@@ -153,7 +148,7 @@ class Table:
             value = self.number(line, column, cell, f"a number of {unit or 'seconds or H:MM:SS'}")
             return Moment(value / PER_SECOND.get(unit or "s", 1), "elapsed")
         if fps is None:
-            raise self.fault(line, f"the {column} is in frames. Give their rate with --fps")
+            raise self.fault(line, f"the {column} is in frames. Give their rate with --frame-rate")
         return Moment(self.number(line, column, cell, "a frame number") / fps, "elapsed")
 
     def seconds(self, line: int, column: str, cell: str) -> float:
@@ -161,10 +156,7 @@ class Table:
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
-        """Whether a cell such as 0,5 shows what the comma of 1,500 means."""
-        rows = self.cells() if self.sheet.commas else ()
-        cells = (cell for _, row in rows for cell in row if "," in cell)
-        return any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
+        return self.sheet.commas and any(shows_decimal_comma(cell) for _, row in self.cells() for cell in row)
 
 
 def _sheets(uri: str, part: str | None) -> list[Sheet]:

@@ -25,7 +25,7 @@ _UNITS: dict[Unit, str] = {
 _COLONS = re.compile(
     r"(-?)(?:(\d{1,6}):)?(\d{1,6}):([0-5]\d(?:[.,]\d+)?)(?:\s*([ap])\.?m\.?)?", re.IGNORECASE
 )
-_DATED = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:.*")
+_DATED = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d|\d\d\.\d\d\.\d{4})[T ](\d\d?)(:.*)")
 
 
 class Moment(NamedTuple):
@@ -45,14 +45,16 @@ def time_column(name: str) -> tuple[str, Unit | None] | None:
         for unit, spellings in _UNITS.items():
             if re.fullmatch(rf"{plain}( in)? ({spellings})|({spellings}) ({names})", words):
                 return role, unit
-    return ("frame", "frames") if re.fullmatch(_UNITS["frames"], words) else None
+    # Not `frames`, which is a count.
+    return ("time", "frames") if words != "frames" and re.fullmatch(_UNITS["frames"], words) else None
 
 
 def written_time(cell: str, unit: Unit | None) -> Moment:
     """A cell with a colon in it. Raises ValueError with the cause."""
-    if _DATED.fullmatch(cell):
+    if dated := _DATED.fullmatch(cell):
+        day = "-".join(reversed(dated[1].split("."))).replace("/", "-")
         try:
-            written = datetime.fromisoformat(cell)
+            written = datetime.fromisoformat(f"{day} {dated[2]:0>2}{dated[3]}")
         except ValueError as error:
             raise ValueError(f"is not a date ({error})") from None
         # A zone is applied, so that a night on which the clocks change keeps its length.

@@ -47,7 +47,7 @@ def take_inventory(dataset: Dataset, labels: list[Interval], surveys: list[Surve
         },
         "classes": _classes(dataset, labels),
         "mask_classes": _mask_classes(surveys),
-        "sources": [_source(*key, own) for key, own in sorted(sources.items())],
+        "sources": [_source(sources[key]) for key in sorted(sources)],
         "cases": cases,
     }
 
@@ -98,12 +98,12 @@ def _mask_classes(surveys: list[Survey]) -> dict[str, float]:
     return {names.get(number, str(number)): pixels[number] / pixels.total() for number in sorted(pixels)}
 
 
-def _source(streams: tuple[str, ...], camera: str, surveys: list[Survey]) -> Document:
+def _source(surveys: list[Survey]) -> Document:
     periods = [each.period for each in surveys if each.period]
     gaps, values = np.concatenate([each.gaps for each in surveys]), sum(each.values for each in surveys)
     return {
-        "streams": streams,
-        "camera": camera,
+        "streams": surveys[0].recording.streams,
+        "camera": surveys[0].recording.camera,
         "recordings": len(surveys),
         "rows": sum(each.recording.rows for each in surveys),
         "rate": 1 / float(np.median(periods)) if periods else None,
