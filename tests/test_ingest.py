@@ -141,6 +141,32 @@ def test_the_wrong_kind_of_image_is_named(tmp_path, stream, values, scale, messa
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("value", "message"), [(200, "no depth beyond 200 mm.*8-bit picture"), (40000, "around 40 m.*scale 0.1")]
+)
+def test_implausible_depth_is_refused_until_the_range_is_widened(tmp_path, value, message):
+    with pytest.raises(OrrayError, match=rf"image\.png gives .*{message}.*--depth-range"):
+        ingest_image(tmp_path, "depth", values := np.full((4, 4), value, np.uint16))
+    np.testing.assert_array_equal(ingest_image(tmp_path, "depth", values, depth_range="50,50000"), values)
+
+
+@pytest.mark.parametrize("name", ["stack.npy", "stack.tif"])
+def test_a_stack_is_a_whole_recording_and_never_just_its_first_frame(tmp_path, name):
+    np.save(tmp_path / "stack.npy", frames := noise(np.uint16, (5, 6, 8)))
+    first, *others = map(Image.fromarray, frames)
+    first.save(tmp_path / "stack.tif", save_all=True, append_images=others)
+    times, found = stored(run(tmp_path, f"case,time,depth\na,10,{name}", fps=2), "depth")
+    assert times.tolist() == [10, 10.5, 11, 11.5, 12]
+    np.testing.assert_array_equal(found, frames, strict=True)
+    with pytest.raises(OrrayError, match=f"{name} holds 5 frames"):
+        run(tmp_path, f"case,depth\na,{name}\na,{name}", out="other")
+
+
+def test_images_under_video_keep_their_colour(tmp_path):
+    save(tmp_path / "a.png", values := noise(np.uint8, (6, 8, 3)))
+    np.testing.assert_array_equal(stored(run(tmp_path, "case,video\na,a.png"), "video")[1], [values])
+
+
 def test_images_of_a_frame_meet_at_the_smaller_size_but_must_share_a_view(tmp_path):
     save(tmp_path / "colour.png", np.full((48, 64, 3), 90, np.uint8))
     save(tmp_path / "depth.png", noise(np.uint16))

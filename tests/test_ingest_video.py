@@ -10,7 +10,7 @@ from orray.data import video as video_module
 from orray.data.decoding import Decoding
 from orray.data.takes import Take
 from orray.errors import OrrayError
-from tests.test_ingest import run, spans, stored
+from tests.test_ingest import noise, run, spans, stored
 
 B_FRAMES = "keyint=22:scenecut=0:bframes=3:b-adapt=0"
 
@@ -35,6 +35,19 @@ def write_video(path, stamps=range(100), codec="libx264", options=None, rate=30,
         for number, stamp in enumerate(stamps):
             frame = av.VideoFrame.from_ndarray(picture(number), format="rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, rate)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def write_grey(path, frames, stamps=None, codec="ffv1", pixels="gray16le"):
+    """At ten frames a second. FFV1 from level 3 on has checksums."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=10, options={"level": "3"} if codec == "ffv1" else {})
+        encoder = stream.codec_context
+        (encoder.height, encoder.width), encoder.pix_fmt = frames[0].shape, pixels
+        for stamp, values in zip(stamps or range(len(frames)), frames, strict=True):
+            frame = av.VideoFrame.from_ndarray(values, format=pixels)
+            frame.pts, frame.time_base = stamp, Fraction(1, 10)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
 
@@ -161,3 +174,28 @@ def test_a_playlist_is_not_followed(tmp_path, monkeypatch):
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile v.mp4\n")
     with pytest.raises(OrrayError, match=r"list\.mp4 is damaged, or is not a video"):
         run(tmp_path, "case,video\na,list.mp4")
+
+
+def test_videos_of_intensity_and_depth_make_one_recording_despite_a_dropped_frame(tmp_path, capsys):
+    frames = noise(np.uint16, (40, 10, 14))
+    frames[0, 0, 0] = 65535
+    kept = [number for number in range(40) if number != 7]
+    write_grey(tmp_path / "ir.mkv", frames)
+    write_grey(tmp_path / "depth.mkv", frames[kept], kept)
+    dataset = run(tmp_path, "case,time,intensity,depth,depth_scale\na,5,ir.mkv,depth.mkv,0.5")
+    times, intensity = stored(dataset, "intensity")
+    np.testing.assert_allclose(times, 5 + np.array(kept) / 10)
+    np.testing.assert_array_equal(intensity, frames[kept], strict=True)
+    np.testing.assert_array_equal(stored(dataset, "depth")[1], np.rint(frames[kept] % 65535 / 2))
+    assert "ir.mkv at 5.70 s" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("column", "name", "message"),
+    [("depth", "8.mp4", "is an 8-bit or colour video"), ("video", "16.mkv", "Give it as depth or intensity")],
+)
+def test_a_video_that_would_lose_its_measurements_is_refused(tmp_path, column, name, message):
+    write_video(tmp_path / "8.mp4", range(2))
+    write_grey(tmp_path / "16.mkv", noise(np.uint16, (2, 8, 8)))
+    with pytest.raises(OrrayError, match=f"{name} .*{message}"):
+        run(tmp_path, f"case,{column}\na,{name}")

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from orray.data.depth import DepthUnit, not_measured
+from orray.data.scaler import scale_array
 from orray.data.stills import DEEP_MODES, blamed, opened
 from orray.errors import OrrayError
 
@@ -51,20 +52,21 @@ def conform(image: Image.Image, uri: str, stream: str, size: tuple[int, int], un
     if stream == "mask" and not deep and image.mode not in ("1", "L", "P"):
         raise OrrayError(f"{uri} is a colour image; a mask holds one class number a pixel.")
     with blamed(uri):
-        values = _averaged(image, MODES[stream], size) if stream in MODES else _sampled(image, size)
+        values = _averaged(image, stream, size) if stream in MODES else _sampled(image, size)
     if values.dtype.itemsize == 1:
         return values.astype(np.uint8, copy=False)
     return _integers(unit.millimetres(values) if stream == "depth" else values, uri, stream, unit.scale)
 
 
-def _averaged(image: Image.Image, mode: str, size: tuple[int, int]) -> np.ndarray:
-    # A JPEG that is to shrink decodes straight to grey, and at a half, a quarter or an eighth of its size.
-    drafted = image.draft(mode, size) if size != image.size else None
-    if image.mode == "I;16B":
-        image = image.convert("I")  # Pillow resizes native order only.
-    elif image.mode not in (mode, *DEEP_MODES):
-        image = image.convert(mode)
-    return np.asarray(image.resize(size, Image.Resampling.BOX, drafted[1] if drafted else None))
+def _averaged(image: Image.Image, stream: str, size: tuple[int, int]) -> np.ndarray:
+    if image.mode in DEEP_MODES:
+        image = image.convert("I") if image.mode == "I;16B" else image  # Pillow resizes native order only.
+        return np.asarray(image.resize(size, Image.Resampling.BOX))
+    if size != image.size:
+        # A JPEG then decodes straight to grey, and at a half, a quarter or an eighth of its size.
+        image.draft(MODES[stream], size)
+    values = np.asarray(image if image.mode == MODES[stream] else image.convert(MODES[stream]))
+    return values if size == image.size else scale_array(values, stream, size)
 
 
 def _sampled(image: Image.Image, size: tuple[int, int]) -> np.ndarray:

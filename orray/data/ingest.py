@@ -95,7 +95,7 @@ def _place(take: Take) -> tuple[str, str, bool]:
 def _sensors(
     manifest: Manifest, take: Take, fps: float | None, orders: dict[frozenset[str], list[str]]
 ) -> tuple[list[ShardJob], _Span]:
-    sensors = read_sensors(take.uri, fps)
+    sensors = read_sensors(take.uri, fps, manifest.spellings)
     if sensors.zero is not None:
         manifest.zeros.setdefault(take.case, sensors.zero - take.offset)
     # Models know a channel by its place, so tables with the same ones take the order of the first.

@@ -43,7 +43,7 @@ def find_manifest(source: str) -> str:
 
 def read_manifest(uri: str, fps: float | None, withdrawn: Container[str] = ()) -> Manifest:
     """Without a `time` column, the frames of a recording are taken in order at `fps`, or one a second."""
-    table = Table.read(uri, "case")
+    table = Table.read(uri, ("case", *STREAMS))
     known = COLUMNS + tuple(name for stream in BESIDE if stream in table.columns for name in BESIDE[stream])
     table.check_spelling(known)
     _check_no_hidden_split(table)

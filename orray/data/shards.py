@@ -94,11 +94,22 @@ def _to_table(rows: Rows) -> pa.Table:
         dtype = np.result_type(np.uint8, *{image.dtype for image in present.values()})
         channels = next((image.shape[2:] for image in present.values()), ())
         notes = {"dtype": dtype.str, "channels": json.dumps(channels)}
-        cells = [None if image is None else image.astype(dtype, copy=False).tobytes() for image in stream]
-        columns[pa.field(name, pa.large_binary(), metadata=notes)] = pa.array(cells, pa.large_binary())
+        columns[pa.field(name, pa.large_binary(), metadata=notes)] = _cells(stream, dtype)
     if sizes.any():
         columns[pa.field("height", pa.int32())], columns[pa.field("width", pa.int32())] = map(pa.array, sizes)
     return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(list(columns)))
+
+
+def _cells(images: list[np.ndarray | None], dtype: np.dtype) -> pa.Array:
+    """The pixels of each image as one value, copied only once."""
+    ends = np.cumsum([0, *(0 if image is None else image.size for image in images)])
+    pixels = np.empty(ends[-1], dtype)
+    for image, start in zip(images, ends, strict=False):
+        if image is not None:
+            pixels[start : start + image.size].reshape(image.shape)[:] = image
+    present = np.packbits([image is not None for image in images], bitorder="little")
+    buffers = [pa.py_buffer(part) for part in (present, ends * dtype.itemsize, pixels)]
+    return pa.Array.from_buffers(pa.large_binary(), len(images), buffers)
 
 
 def _from_column(table: pa.Table, name: str) -> Any:

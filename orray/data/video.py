@@ -14,9 +14,10 @@ from orray.data.decoding import Decoding
 from orray.data.depth import DepthUnit, not_measured
 from orray.data.images import common_size, conform
 from orray.data.pairing import half_period, paired, thinned
+from orray.data.scaler import scale_frame
 from orray.data.shards import Rows, rows_per_chunk
 from orray.data.takes import Take
-from orray.data.video_index import Video, damaged, index_video, is_avi, is_deep_grey, opened
+from orray.data.video_index import Video, damaged, index_video, is_avi, is_deep_grey, logged_errors, opened
 from orray.data.writer import ShardJob
 from orray.errors import OrrayError
 
@@ -89,10 +90,7 @@ def _stretch(video: Video, frames: np.ndarray, times: np.ndarray) -> _Stretch:
 
 
 def _load(stretches: dict[str, _Stretch], size: tuple[int, int], unit: DepthUnit, is_first: bool) -> Rows:
-    streams = {
-        name: [_pixels(frame, stretch.uri, name, size, unit) for frame in _wanted_frames(stretch)]
-        for name, stretch in stretches.items()
-    }
+    streams = {name: _images(stretch, name, size, unit) for name, stretch in stretches.items()}
     if "depth" in streams and is_first:
         unit.check(streams["depth"], stretches["depth"].uri)
     return Rows(next(iter(stretches.values())).times, streams)
@@ -105,25 +103,25 @@ def _pixels(frame: VideoFrame, uri: str, stream: str, size: tuple[int, int], uni
         grey = plane.reshape(frame.height, -1)[:, : frame.width].astype(np.uint16)
         values = conform(Image.fromarray(grey), uri, stream, size, unit)
     else:
-        pixels = "rgb24" if stream == "video" else "gray"
-        values = frame.to_ndarray(width=size[0], height=size[1], format=pixels, interpolation="AREA")
+        values = scale_frame(frame, stream, size)
     return np.rot90(values, round(frame.rotation / 90))
 
 
-def _wanted_frames(stretch: _Stretch) -> Iterator[VideoFrame]:
-    found = 0
-    with opened(stretch.uri) as container:
+def _images(stretch: _Stretch, stream: str, size: tuple[int, int], unit: DepthUnit) -> list[np.ndarray]:
+    images: list[np.ndarray] = []
+    with opened(stretch.uri) as container, logged_errors() as log:
         # Decoders give frames in the order shown, so the index says which must come next.
         for stamp, frame in zip(stretch.stamps, _decode(container, stretch), strict=False):
             # AVI has no presentation times: between keyframes, its stamps follow the order of storage.
             misplaced = frame.pts != stamp and (frame.key_frame or not is_avi(container))
-            if frame.is_corrupt or misplaced:
+            # FFV1 fills a slice that fails its checksum from the frame before, and only logs it.
+            if frame.is_corrupt or misplaced or any(origin == "ffv1" for _, origin, _ in log):
                 break
-            if stamp == stretch.wanted[found]:
-                found += 1
-                yield frame
-    if found < len(stretch.wanted):
-        raise damaged(stretch.uri, f"the frame at {stretch.times[found]:.2f} s cannot be decoded")
+            if stamp == stretch.wanted[len(images)]:
+                images.append(_pixels(frame, stretch.uri, stream, size, unit))
+    if len(images) < len(stretch.wanted):
+        raise damaged(stretch.uri, f"the frame at {stretch.times[len(images)]:.2f} s cannot be decoded")
+    return images
 
 
 def _decode(container: InputContainer, stretch: _Stretch) -> Iterator[VideoFrame]:

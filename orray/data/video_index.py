@@ -73,7 +73,7 @@ def index_video(uri: str) -> Video:
         promised = stream.frames * tick if is_avi(container) else (container.duration or 0) / 1e6
         if end < promised - 2.5 * period:
             raise damaged(uri, f"it ends at {end:.2f} s of {promised:.2f} s")
-        keys, kind = np.array(sorted(keyframes)), (is_deep_grey(coding.format), coding.codec.lossless)
+        keys, kind = np.array(sorted(keyframes)), (is_deep_grey(coding.format), not coding.codec.lossy)
         return Video(uri, tick, ordered, keys, coding.width, coding.height, period, *kind)
 
 
@@ -101,8 +101,8 @@ def opened(uri: str) -> Iterator[InputContainer]:
 
 
 @contextmanager
-def _demuxer_errors_raised(uri: str, container: InputContainer) -> Iterator[None]:
-    """A demuxer skips a damaged part and only logs it, which would pass for a pause in the recording."""
+def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
+    """The level, origin and text of each error that FFmpeg works around."""
     from av import logging
 
     level, skipped = logging.get_level(), logging.get_skip_repeated()
@@ -110,10 +110,17 @@ def _demuxer_errors_raised(uri: str, container: InputContainer) -> Iterator[None
     logging.set_skip_repeated(False)
     try:
         with logging.Capture() as log:
-            yield
+            yield log
     finally:
         logging.set_level(level)
         logging.set_skip_repeated(skipped)
+
+
+@contextmanager
+def _demuxer_errors_raised(uri: str, container: InputContainer) -> Iterator[None]:
+    """A demuxer skips a damaged part and only logs it, which would pass for a pause in the recording."""
+    with logged_errors() as log:
+        yield
     for _, origin, message in log:
         if origin == container.format.name:
             raise damaged(uri, message.strip().rstrip("."))

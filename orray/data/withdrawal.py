@@ -42,7 +42,6 @@ def withdraw_cases(dataset: Dataset, names: Collection[str]) -> Dataset:
         cases={name: case for name, case in index.cases.items() if name not in names},
         recordings=[each for each in index.recordings if each.case not in names],
         ledger=ledger.model_copy(update={"entries": entries, "withdrawn": ledger.withdrawn | held}),
-        source="",
     )
     erase_withdrawn(dataset)
     return dataset

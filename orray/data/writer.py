@@ -81,10 +81,11 @@ def is_written(draft: Draft, out: str) -> bool:
     if not storage.exists(Dataset.index_uri(out)):
         check_unused(out)
         return False
-    if Dataset.open(out).index.source != draft.source:
+    if (index := Dataset.open(out).index).source != draft.source:
         raise OrrayError(f"{out} holds a dataset made from other files or settings. Choose another --out.")
     shards = {job.recording.shard_uri(out, job.shard) for job in draft.jobs}
-    return shards | {storage.join(out, LABELS)} <= set(storage.walk(out))
+    # Once its labels are corrected or a case is withdrawn, writing it again would undo that.
+    return len(index.history) > 1 or shards | {storage.join(out, LABELS)} <= set(storage.walk(out))
 
 
 def write_dataset(draft: Draft, out: str, map_jobs: Map = map) -> Dataset:
@@ -120,9 +121,9 @@ def made(jobs: Iterable[ShardJob], contents: Iterable[str]) -> Iterator[Recordin
         yield own[0].recording.model_copy(update={"source": source_digest(own), "content": digest(digests)})
 
 
-def commit(before: Dataset, labels: Sequence[Interval], **changes: Any) -> Dataset:
+def commit(before: Dataset, labels: Iterable[Interval], **changes: Any) -> Dataset:
     """Replace fields of the index. That one write is the change: until then, readers see `before`."""
-    index = before.index.model_copy(update=changes)
+    index, labels = before.index.model_copy(update=changes), sorted(labels)
     fingerprint, table = digest(index.unlabelled_fingerprint, labels), labels_parquet(labels)
     if fingerprint != index.fingerprint:
         index = index.model_copy(

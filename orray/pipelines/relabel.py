@@ -29,10 +29,10 @@ def relabel(dataset: storage.Location, labels: storage.Location, **settings: Any
     table = by_case(read_corrections(config.labels, before, {}, Spellings(), config.label))
     stored, recordings = by_case(before.labels()), by_case(before.index.recordings)
     new = {case: corrected(stored[case], own, recordings[case]) for case, own in table.items()}
-    if not (changed := {case: own for case, own in new.items() if own != sorted(stored[case])}):
-        say(f"{before.uri} has these labels already.")
-        return before
+    changed = [case for case, own in new.items() if own != sorted(stored[case])]
+    kept = [label for label in before.labels() if label.case not in changed]
     with revising(before):
-        after = commit(before, sorted(it for own in (stored | changed).values() for it in own), source="")
-    say(f"New labels for {some(changed)}. The old ones stay in {before.index.labels_file}.")
+        after = commit(before, kept + [label for case in changed for label in new[case]])
+    news = f"New labels for {some(changed)}. The old ones stay in {before.index.labels_file}."
+    say(news if changed else f"{before.uri} has these labels already.")
     return after

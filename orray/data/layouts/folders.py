@@ -53,6 +53,7 @@ def _match(
     manifest: Manifest, pattern: str, streams: Mapping[str, str], rate: float
 ) -> dict[str, dict[str, list[_Match]]]:
     expression, files, strays = compile_pattern(normalize("NFC", pattern)), files_under(manifest.uri), []
+    wildcards = [key for key in expression.groupindex if key.startswith("any")]
     cases: dict[str, dict[str, list[_Match]]] = defaultdict(lambda: defaultdict(list))
     for path, file in files.items():
         if not (match := expression.fullmatch(normalize("NFC", path))):
@@ -66,9 +67,7 @@ def _match(
             units = (PER_SECOND | {"frame": rate}).items()
             time = next((float(fields[field]) / unit for field, unit in units if fields[field]), None)
             stem = len(posixpath.splitext(match.string)[0])  # The streams may differ in their endings.
-            wild = (
-                match.string[match.start(key) : min(match.end(key), stem)] for key in fields if "any" in key
-            )
+            wild = (match.string[match.start(key) : min(match.end(key), stem)] for key in wildcards)
             cases[fields["case"]][fields["camera"]].append(
                 _Match(file, stream, time, "/".join(wild), fields["label"])
             )
