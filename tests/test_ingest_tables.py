@@ -172,3 +172,15 @@ def test_label_flags_reach_the_file_of_a_row(folder):
     label = {"unit": "frames", "fps": 10, "first_frame": 1}
     dataset = run(folder, "case,time (ms),video,label\na,2000,v.mp4,l.json", label=label)
     assert spans(dataset) == [("a", "", 2, 2.5, "cut")]
+
+
+def test_one_workbook_may_hold_the_manifest_and_the_labels(folder):
+    phases = [["case", "start", "end", "label"], ["a", 0, 0.5, "cut"]]
+    write_workbook(book := folder / "manifest.xlsx", Phases=phases, Files=[["case", "video"], ["a", "v.mp4"]])
+    assert spans(run(folder, labels=book)) == [("a", "", 0, 0.5, "cut")]
+
+
+def test_a_channel_spelt_in_two_ways_is_refused(folder):
+    (folder / "t.csv").write_text("time,Force\n0,1")
+    with pytest.raises(OrrayError, match=r"t\.csv, line 1: the channel 'Force' is 'force' on line 1 of"):
+        run(folder, "case,sensors\na,s.csv\nb,t.csv")

@@ -69,6 +69,10 @@ def read(tmp_path):
         ("Frame,cut,sew\n0,1,0\n1,1,0\n2,0,1\n3,0,1\n4,0,1\n5,0,0", {"fps": 1 / 30}),
         ("start,end,label,confidence\n0,60,cut,0.9\n60,150,sew,0.5\n150,180,,", {}),
         ('[{"start": 0, "end": 60, "label": ["cut"]}, {"label": "sew", "end": "0:02:30", "start": 60}]', {}),
+        (
+            '{"label": "cut", "rows": [{"start": 0, "end": 60}, {"start": 60, "end": 150, "label": "sew"}]}',
+            {},
+        ),
         ('{"cut": [0, 59], "sew": [[60, 149]], "tie": []}', {"unit": "frames", "fps": 1}),
         ([["Op 1"], [], ["Start", "End", "Label"], [time(0), time(0, 1), "cut"], [60, 150.0, " sew"]], {}),
         ([["start", "end", "label"], [0, timedelta(minutes=1), "cut"], ["60,0", time(0, 2, 30), "sew"]], {}),
@@ -192,6 +196,9 @@ def test_hours_minutes_and_seconds_mean_what_alone_meets_the_case(read):
         pytest.param("[" * 33 + "]" * 33, {}, "json is nested more than 32 levels", id="deep"),
         pytest.param("[" * 1_000_000, {}, "json is nested more than 32 levels", id="endless"),
         pytest.param("a" + "\n" * 5_000_001, {}, "csv is over the limit of 5,000,000 rows", id="long"),
+        pytest.param(
+            "start" + "," * 999 + "\n" * 200_000, {}, "csv is over the limit of 100,000,000", id="area"
+        ),
         pytest.param("a," * 5000, {}, "csv is over the limit of 4,096 columns", id="wide"),
     ],
 )

@@ -16,15 +16,17 @@ def json_sheets(uri: str) -> list[Sheet]:
     """A list of objects, an object that holds such lists, or labels with one or more [start, end]."""
     document = _load(uri)
     if _is_records(document):
-        return [_sheet(uri, "", document)]
+        return [_sheet(uri, "", document, {})]
     if isinstance(document, dict):
         if parts := {name: value for name, value in document.items() if _is_records(value)}:
             # What stands beside the lists, such as the case, holds for each of their entries.
             shared = {name: value for name, value in document.items() if isinstance(value, str)}
-            return [_sheet(uri, name, [shared | row for row in rows]) for name, rows in parts.items()]
+            return [_sheet(uri, name, rows, shared) for name, rows in parts.items()]
         spans = [(label, span) for label, value in document.items() for span in _spans(value)]
         if spans and all(isinstance(span, list) and len(span) == 2 for _, span in spans):
-            return [_sheet(uri, "", [{"label": name, "start": at[0], "end": at[1]} for name, at in spans])]
+            return [
+                _sheet(uri, "", [{"label": name, "start": at[0], "end": at[1]} for name, at in spans], {})
+            ]
     raise OrrayError(f'{uri} must hold a list of objects, one a row, or labels as {{"name": [start, end]}}.')
 
 
@@ -71,8 +73,8 @@ def _spans(value: Any) -> list[Any]:
     return value if isinstance(value, list) and all(isinstance(span, list) for span in value) else [value]
 
 
-def _sheet(uri: str, name: str, records: list[dict[str, Any]]) -> Sheet:
-    keys = list(dict.fromkeys(key for record in records for key in record))
+def _sheet(uri: str, name: str, records: list[dict[str, Any]], shared: dict[str, str]) -> Sheet:
+    keys = list(dict.fromkeys(key for record in (*records, shared) for key in record))
     if len(records) > MAX_ROWS or len(keys) > MAX_COLUMNS:
         raise too_large(uri, f"{MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns")
 
@@ -81,10 +83,10 @@ def _sheet(uri: str, name: str, records: list[dict[str, Any]]) -> Sheet:
             yield 0, [_text(key) for key in keys]
             return
         for number, record in enumerate(records, 1):
-            if any(cells := [_text(record.get(key)) for key in keys]):
+            if any(cells := [_text(record.get(key, shared.get(key))) for key in keys]):
                 yield number, cells
 
-    return Sheet(name, rows)
+    return Sheet(name, len(records), rows)
 
 
 def _text(value: Any) -> str:

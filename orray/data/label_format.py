@@ -114,6 +114,6 @@ def unguarded(name: str) -> str:
 def _other_end(columns: list[str]) -> str | None:
     """Ignoring it would stretch each label to the next."""
     return next(
-        (name for name in columns if re.search(r"dur|length|(?<![a-z])(end|stop|to\b|until|offset)", name)),
+        (name for name in columns if re.search(r"(?<![a-z])(dur|length|end|stop|to\b|until|offset)", name)),
         None,
     )

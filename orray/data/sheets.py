@@ -12,7 +12,7 @@ from orray.errors import OrrayError
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".json")
 SEPARATORS = ",;\t|"
-MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 512 << 20, 5_000_000, 4096
+MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 512 << 20, 5_000_000, 4096, 100_000_000
 
 Row = tuple[int, list[str]]  # Its number in the file, and its cells.
 
@@ -21,12 +21,13 @@ class Sheet(NamedTuple):
     """One way to read a file: by one separator, or one named part of it."""
 
     name: str
+    length: int  # No fewer than its rows.
     rows: Callable[[int | None], Iterator[Row]]  # After the header's number; with None, in search of it.
     commas: bool = True  # Whether a cell may hold a comma.
 
 
 def listed_sheet(name: str, rows: list[Row]) -> Sheet:
-    return Sheet(name, lambda after: (row for row in rows if after is None or row[0] > after))
+    return Sheet(name, len(rows), lambda after: (row for row in rows if after is None or row[0] > after))
 
 
 def row_name(uri: str, line: int) -> str:
@@ -58,9 +59,12 @@ def read_text(uri: str, limit: int = MAX_BYTES) -> str:
 
 def delimited_sheets(uri: str) -> list[Sheet]:
     text = read_text(uri)
-    if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
+    if (length := max(text.count("\n"), text.count("\r"))) > MAX_ROWS:
         raise too_large(uri, f"{MAX_ROWS:,} rows")
-    return [Sheet("", partial(_split, uri, text, sign), sign != "," or '"' in text) for sign in SEPARATORS]
+    return [
+        Sheet("", length + 1, partial(_split, uri, text, sign), sign != "," or '"' in text)
+        for sign in SEPARATORS
+    ]
 
 
 def _split(uri: str, text: str, separator: str, after: int | None) -> Iterator[Row]:

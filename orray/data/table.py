@@ -9,7 +9,7 @@ from itertools import islice
 
 from orray.data.json_tables import json_sheets
 from orray.data.numerals import NUMERIC, read_number, shows_decimal_comma
-from orray.data.sheets import MAX_COLUMNS, Row, Sheet, delimited_sheets, line_fault, too_large
+from orray.data.sheets import MAX_CELLS, MAX_COLUMNS, Row, Sheet, delimited_sheets, line_fault, too_large
 from orray.data.spellings import tidy
 from orray.data.times import PER_SECOND, Moment, Unit, time_column, written_time
 from orray.data.workbooks import workbook_sheets
@@ -35,7 +35,7 @@ class Table:
         part: str | None = None,
         header: Sequence[str] = (),
     ) -> Table:
-        """The header is the row with two of the `key` columns, or else one; that settles the separator or sheet.
+        """The header is the row with two `key` columns, or else one. That settles the separator or sheet.
 
         A `required` table needs the first key. Others fall back on `header`, or the widest row of no numbers.
         """
@@ -58,7 +58,7 @@ class Table:
             first = (table for table in tops if len(table.header) == len(header))
             found = [cls(uri, table.sheet, list(header), table.header_line - 1) for table in first]
         if not (found := found or [table for table in tops if table._place not in numbered]):
-            raise OrrayError(f"{uri} has no header row that names its columns.")
+            raise OrrayError(f"{uri} has no header row. Add one, or, for labels, give --label.header.")
         matches = [min(2, len({*keys} & {*table.columns})) for table in found]
         found = [table for table, count in zip(found, matches, strict=True) if count == max(matches)]
         if len(parts := dict.fromkeys(table.sheet.name for table in found)) > 1:
@@ -68,6 +68,8 @@ class Table:
             )
         # A line of notes above the header may hold a key too, but is narrower.
         table = max(found, key=lambda table: sum(map(bool, table.header)))
+        if table.sheet.length * len(table.header) > MAX_CELLS:
+            raise too_large(uri, f"{MAX_CELLS:,} cells")
         if twice := [name for name, count in Counter(table.columns).items() if name and count > 1]:
             raise OrrayError(f"{uri} has two columns named {twice[0]!r}.")
         return table

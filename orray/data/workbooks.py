@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from datetime import time, timedelta
 from typing import Any
 
-from orray.data.sheets import MAX_COLUMNS, Row, Sheet, listed_sheet, read_bytes, too_large
+from orray.data.sheets import Row, Sheet, listed_sheet, read_bytes, too_large
 from orray.errors import OrrayError
 
 MAX_INFLATED = 128 << 20
-MAX_SHEET_ROWS = 1 << 20  # Excel's own.
+MAX_SHEET_CELLS = 10_000_000  # Empty ones included, which cost the file nothing.
 _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 
 
@@ -42,9 +42,10 @@ def _rows(uri: str, sheet: Any) -> Iterator[Row]:
         merges.setdefault(int(first), {})[column_index_from_string(letters.decode()) - 1] = int(last)
     held: dict[int, tuple[int, str]] = {}  # By column, the last row and the value.
     sheet.reset_dimensions()  # Some programs state wrong ones.
+    count = 0
     for number, values in enumerate(sheet.values, 1):
-        if number > MAX_SHEET_ROWS or len(values) > MAX_COLUMNS:
-            raise too_large(uri, f"{MAX_SHEET_ROWS:,} rows and {MAX_COLUMNS:,} columns")
+        if (count := count + max(1, len(values), *held)) > MAX_SHEET_CELLS:
+            raise too_large(uri, f"{MAX_SHEET_CELLS:,} cells in a sheet")
         cells = [_text(value) for value in values]
         if any(cells):
             cells += [""] * (max(held, default=0) + 1 - len(cells))
