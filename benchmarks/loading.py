@@ -50,7 +50,7 @@ def ours(manifest, out, engine):
         orray.ingest(few, out, engine=engine)
         shutil.rmtree(out)
         ready = time.time()
-        with every(0.5, lambda: peaks.append(_resident())):
+        with every(1, lambda: peaks.append(_resident())):
             orray.ingest(manifest, out, engine=engine)
         seconds = time.time() - ready
     shutil.rmtree(out)

@@ -71,6 +71,13 @@ def test_no_case_ever_moves_and_a_held_out_group_takes_its_new_cases(surgeons):
         assert Counter(splits.values()) == {"train": 84, "val": 12, "test": 24}
 
 
+@pytest.mark.parametrize(("draw", "held_out"), [("labelled", 0), ("all", 2)])
+def test_labels_that_come_later_move_no_case(tmp_path, draw, held_out):
+    first = run(tmp_path, listed(tmp_path, "abcde").replace("cut", ""), draw=draw).index.cases
+    assert sum(case.split != "train" for case in first.values()) == held_out
+    assert run(tmp_path, listed(tmp_path, "abcde")).index.cases == first
+
+
 def test_a_source_may_not_move_a_case(tmp_path):
     listed(tmp_path, "a")
     run(tmp_path, "case,split,depth\na,train,a.png")
@@ -129,6 +136,14 @@ def test_corrections_replace_only_what_they_name_and_outlast_the_next_ingest(tmp
     assert pixels(tmp_path) == before
     assert last.index.unlabelled_fingerprint == first.index.unlabelled_fingerprint
     assert last.index.fingerprint != first.index.fingerprint
+
+
+def test_a_later_change_may_not_bring_a_second_spelling(tmp_path):
+    dataset = run(tmp_path, listed(tmp_path, "ab"))
+    with pytest.raises(OrrayError, match="both the label 'Cut' and 'cut'"):
+        orray.relabel(dataset.uri, table(tmp_path, "a,,,0,1,Cut,"))
+    with pytest.raises(OrrayError, match="both the case 'A' and 'a'"):
+        run(tmp_path, "case,depth\nA,a.png")
 
 
 def test_labels_corrected_in_the_source_are_taken(tmp_path):

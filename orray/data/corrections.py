@@ -10,6 +10,7 @@ from orray.data.labels import read_intervals, typical_period
 from orray.data.shards import read_shard
 from orray.data.spellings import Spellings
 from orray.data.withdrawal import Withdrawn
+from orray.errors import OrrayError
 
 View = tuple[str, str]  # A camera and a person.
 
@@ -37,6 +38,16 @@ def corrected(stored: list[Interval], table: list[Interval], recordings: list[Re
             others = (view for view in own if not covered(*view) & replaced)
             labels |= {label._replace(camera=camera, person=person) for camera, person in others}
     return sorted(labels)
+
+
+def check_spelt_alike(kind: str, names: Iterable[str]) -> None:
+    """Across sources and revisions, which no single table shows."""
+    first: dict[str, str] = {}
+    for name in sorted(set(names)):
+        if (other := first.setdefault(" ".join(name.casefold().split()), name)) != name:
+            raise OrrayError(
+                f"The dataset would have both the {kind} {other!r} and {name!r}. Spell it one way."
+            )
 
 
 def read_corrections(

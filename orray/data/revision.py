@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from orray import storage
-from orray.data.corrections import by_case, corrected
+from orray.data.corrections import by_case, check_spelt_alike, corrected
 from orray.data.dataset import Case, Dataset, Entry, Interval, Recording, digest
 from orray.data.splits import assign_splits
 from orray.data.withdrawal import erase_withdrawn
@@ -31,10 +31,18 @@ def some(names: Iterable[str]) -> str:
 
 
 class Revision:
-    """`table` holds the labels of --labels, and `replacing` the cases that the draft may overwrite."""
+    """`table` holds the labels of --labels, and `replacing` the cases that the draft may overwrite.
+
+    With `draws_all`, new cases may be held out though they have no labels.
+    """
 
     def __init__(
-        self, before: Dataset, draft: Draft, table: list[Interval], replacing: Collection[str]
+        self,
+        before: Dataset,
+        draft: Draft,
+        table: list[Interval],
+        replacing: Collection[str],
+        draws_all: bool,
     ) -> None:
         self.before, self.draft, self.replacing = before, draft, replacing
         self.notes: list[str] = []
@@ -48,7 +56,11 @@ class Revision:
         self._sort_jobs()
         self.entries = dict(before.index.ledger.entries)
         self.labels = self._merge_labels(table)
-        self.cases = self._merge_cases()
+        self.cases = self._merge_cases(draws_all)
+        check_spelt_alike("case", self.cases)
+        check_spelt_alike("group", (case.group for case in self.cases.values()))
+        check_spelt_alike("camera", (each.camera for each in self.recordings.values()))
+        check_spelt_alike("label", (each.label for each in self.labels))
 
     @property
     def decodes(self) -> bool:
@@ -145,7 +157,7 @@ class Revision:
             )
         return labels
 
-    def _merge_cases(self) -> dict[str, Case]:
+    def _merge_cases(self, draws_all: bool) -> dict[str, Case]:
         stored, draft = self.before.index.cases, self.draft
         given = {name: case.split for name, case in draft.cases.items() if name not in draft.undecided}
         for name in (name for name in given if name in stored and stored[name].split != given[name]):
@@ -156,7 +168,12 @@ class Revision:
         groups = {name: case.group for name, case in stored.items()}
         groups |= {name: case.group or groups.get(name, "") for name, case in draft.cases.items()}
         masked = {each.case for each in self.recordings.values() if "mask" in each.streams}
-        annotated = masked | {label.case for label in self.labels}
+        annotated = set(groups) if draws_all else masked | {label.case for label in self.labels}
+        if not (annotated or given or stored):
+            self.notes.append(
+                "No case has labels, so all will train, for good. To hold some out for labels that are "
+                "still to come, ingest with --draw all."
+            )
         if stored and (added := draft.cases.keys() - stored.keys()):
             self.notes.append(f"Adding {some(added)}.")
         return assign_splits(groups, given, annotated, {name: case.split for name, case in stored.items()})

@@ -57,7 +57,7 @@ def ingest(source: storage.Location, out: storage.Location, **settings: Any) -> 
         if config.labels
         else []
     )
-    revision = Revision(before, draft, table, config.replace or ())
+    revision = Revision(before, draft, table, config.replace or (), config.draw == "all")
     first = config.model_dump(mode="json", include=set(REMEMBERED), exclude_defaults=True)
     placed = mapper(config.engine, config.out, draft.inputs) if revision.decodes else nullcontext(map)
     with revising(before), placed as map_jobs:

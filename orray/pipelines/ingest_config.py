@@ -17,7 +17,18 @@ FOLDERS = ("4d-or", "mm-or", "mvor", "cholec80")
 LAYOUTS = ("manifest", *FOLDERS, "jigsaws", "utd-mhad", "utkinect", *SUFFIXES)
 BY_NAME = ("streams", "depth_scale", "offset")
 # A dataset's later ingests take these from its first, unless they are given.
-REMEMBERED = ("size", "fps", "frame_rate", "depth_scale", "depth_range", "offset", "skeleton", "unit", "up")
+REMEMBERED = (
+    "size",
+    "fps",
+    "frame_rate",
+    "depth_scale",
+    "depth_range",
+    "offset",
+    "skeleton",
+    "unit",
+    "up",
+    "draw",
+)
 # Settings that only some layouts leave open.
 _ONLY_WITH = {
     "pattern": ("manifest",),
@@ -78,6 +89,8 @@ class IngestConfig(Config):
     """The unit of the joints in .npy files."""
     up: Literal["unknown", "y", "minus-y", "z"] = "unknown"
     """The axis that points up in .npy and .npz files."""
+    draw: Literal["labelled", "all"] = "labelled"
+    """The cases from which validation and test cases are drawn. Use all if labels are still to come."""
     replace: Annotated[tuple[str, ...], Listed] | None = None
     """Stored cases to overwrite with what the source now gives, separated by commas."""
     add: bool = False

@@ -4,7 +4,7 @@ from typing import Any
 
 from orray import storage
 from orray.config import Config, Uri
-from orray.data.corrections import by_case, corrected, read_corrections
+from orray.data.corrections import by_case, check_spelt_alike, corrected, read_corrections
 from orray.data.dataset import Dataset
 from orray.data.label_format import LabelFormat
 from orray.data.revision import some
@@ -31,8 +31,10 @@ def relabel(dataset: storage.Location, labels: storage.Location, **settings: Any
     new = {case: corrected(stored[case], own, recordings[case]) for case, own in table.items()}
     changed = [case for case, own in new.items() if own != sorted(stored[case])]
     kept = [label for label in before.labels() if label.case not in changed]
+    intervals = kept + [label for case in changed for label in new[case]]
+    check_spelt_alike("label", (each.label for each in intervals))
     with revising(before):
-        after = commit(before, kept + [label for case in changed for label in new[case]])
+        after = commit(before, intervals)
     news = f"New labels for {some(changed)}. The old ones stay in {before.index.labels_file}."
     say(news if changed else f"{before.uri} has these labels already.")
     return after

@@ -35,10 +35,10 @@ def files_under(source: str) -> dict[str, File]:
         raise OrrayError(f"{source} is a file. With a pattern or this layout, name the folder.")
     while pending:
         folder, name = posixpath.split(uri := pending.pop())
-        if _LITTER.search(path := uri.removeprefix(f"{source}/")):
+        if _LITTER.search(path := uri.removeprefix(f"{source}/")) or not name:
             continue
         if not os.path.isdir(uri):
-            files[path] = File(uri, listing(folder)[name])
+            files[path] = File(uri, listing(folder).get(name, ""))
         elif not f"{os.path.realpath(folder)}/".startswith(
             f"{os.path.realpath(uri)}/"
         ):  # A link, but no loop.

@@ -62,7 +62,6 @@ def _match(
         fields = defaultdict(str, match.groupdict())
         if (stream := stream_of(file.uri, fields["stream"], streams)) == "skip":
             continue
-        manifest.spellings.check(file.uri, 1, fields, ("case", "camera", "group", "label"))
         if manifest.admit(fields["case"], 0, fields["split"], fields["group"]):
             units = (PER_SECOND | {"frame": rate}).items()
             time = next((float(fields[field]) / unit for field, unit in units if fields[field]), None)
