@@ -38,3 +38,29 @@ def rooms(tmp_path_factory):
     return orray.simulate(
         "tof", tmp_path_factory.mktemp("rooms"), cases=6, seconds=20, size=18, engine="local"
     ).uri
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    """The URI of a few tiny colour videos of unequal length, whose frames show how far they have come."""
+    from tests.helpers import VIDEO_LENGTHS, write_videos
+
+    return write_videos(tmp_path_factory.mktemp("videos"), VIDEO_LENGTHS).uri
+
+
+@pytest.fixture(scope="session")
+def progress_run(videos, tmp_path_factory):
+    """The URI of a progress model that has learnt those."""
+    import orray
+
+    settings = {
+        "views.size": 16,
+        "method.hidden": 8,
+        "method.gradient_frames": 8,
+        "steps": 50,
+        "device": "cpu",
+    }
+    orray.pretrain(
+        videos, out := tmp_path_factory.mktemp("progress"), method="progress", engine="local", **settings
+    )
+    return str(out)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import yaml
 
-from orray.data.dataset import Case, Recording
+from orray.data.dataset import Case, Interval, Recording
 from orray.data.shards import Rows
 from orray.data.writer import Draft, ShardJob, write_dataset
 from orray.engine.run import Run
@@ -46,6 +46,17 @@ TINY_METHODS = {
         "mae": {"encoder": "smallvit", "method.decoder_width": 32, "method.decoder_depth": 1},
     }.items()
 }
+TINY_PROGRESS = {key: value for key, value in TINY.items() if not key.startswith("method")} | {
+    "method": "progress",
+    "encoder": "small",
+    "batch_size": 3,
+    "method.hidden": 8,
+    "method.window": 16,
+    "method.gradient_frames": 4,
+    "optimizer.name": "sgd",
+    "optimizer.lr": 0.01,
+}
+VIDEO_LENGTHS, MILESTONE = (40, 25, 61, 33, 48, 90, 37, 120), 0.3
 # Twelve trials of a second or less.
 SWEEP = {
     "finetune": "activity-small",
@@ -109,3 +120,32 @@ def write_pairs(out, lengths=(50, 37, 3, 10), make=ramps, chunk_rows=4):
         for shard in range(recording.shards):
             jobs.append(ShardJob(recording, shard, "", partial(make, number, recording.shard_span(shard))))
     return write_dataset(Draft(cases, [], jobs), str(out))
+
+
+def scope(length, fps, rows):
+    """Noise that reddens as the trial goes on, with a white square from its milestone on."""
+    frames = np.random.default_rng([length, rows.start]).integers(0, 40, (len(rows), 16, 16, 3), np.uint8)
+    frames[..., 0] += (200 * np.array(rows) / length).astype(np.uint8)[:, None, None]
+    frames[np.array(rows) >= int(MILESTONE * length), 4:12, 4:12] = 255
+    return Rows(np.array(rows) / fps, {"video": list(frames)})
+
+
+def write_videos(out, lengths, fps=2, sensors=False):
+    """One video a case, labelled before and after its milestone. The last case is the test split."""
+    cases, labels, jobs = {}, [], []
+    for number, length in enumerate(lengths):
+        name, milestone = f"trial {number}", int(MILESTONE * length) / fps
+        cases[name] = Case(split="test" if number == len(lengths) - 1 else "train")
+        labels += [
+            Interval(name, "", "", *each)
+            for each in ((0, milestone, "before"), (milestone, length / fps, "then"))
+        ]
+        video = Recording(case=name, streams=("video",), rows=length, chunk_rows=32)
+        jobs.append(ShardJob(video, 0, "", partial(scope, length, fps, range(length))))
+        if sensors:
+            table = video.model_copy(
+                update={"kind": "sensors", "streams": ("sensors",), "details": {"channels": ["pedal"]}}
+            )
+            noise = np.random.default_rng(number).integers(0, 2, (length, 1)).astype(np.float32)
+            jobs.append(ShardJob(table, 0, "", partial(Rows, np.arange(length) / fps, {"sensors": noise})))
+    return write_dataset(Draft(cases, labels, jobs), str(out))

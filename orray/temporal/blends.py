@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from orray.temporal.events import HOLD, Ranked, Trial, rank_layer
+from orray.temporal.events import FEWEST, Ranked, Trial, rank_layer
 
 ROUNDS = 6
 AFTER = 0.03  # The share of a trial that stands for what follows an onset.
@@ -35,7 +35,8 @@ def _discriminant(trials: Sequence[Trial], onsets: np.ndarray, spread: np.ndarra
     cuts = [(values, round(onset * len(values))) for (values, _), onset in zip(trials, onsets, strict=True)]
     before = np.concatenate([values[:at] for values, at in cuts]) / spread
     after = (
-        np.concatenate([values[at:][: max(HOLD, round(AFTER * len(values)))] for values, at in cuts]) / spread
+        np.concatenate([values[at:][: max(FEWEST, round(AFTER * len(values)))] for values, at in cuts])
+        / spread
     )
     if min(len(before), len(after)) < 2:
         return np.zeros(len(spread))

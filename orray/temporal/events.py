@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d
-
-from orray.temporal.pelt import stride
 
 LEVELS = np.linspace(0.1, 0.9, 9)  # Thresholds to try, across the range of a component's values.
-HOLD = 3  # Steps that a crossing must last, so that a flicker is no event.
+STAYS = 3  # After an event, its component is past the threshold for at least one step in so many.
+FEWEST = 3  # Steps, where a share of a short trial would be fewer.
 CLEAR = 4  # A jump of this many standard deviations of what went before scores a half.
 FLOOR = 0.02  # The least that counts as that variance, as a share of the whole trial's.
 CLOCK_SPREAD = 0.3  # Onsets whose logarithms vary less than this may only count time, and score less.
@@ -34,7 +32,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Component:
-    """One unit of a layer, and the threshold whose first crossing is its event."""
+    """One unit of a layer, and the threshold whose crossing is its event."""
 
     layer: str
     unit: int
@@ -42,9 +40,8 @@ class Component:
     threshold: float
 
     def past(self, trace: np.ndarray) -> np.ndarray:
-        """Whether the unit's trace (T,) is past the threshold at each step, and holds there."""
-        sign = 1 if self.rises else -1
-        return _held(sign * trace) > sign * self.threshold
+        """Whether the unit's trace (T,) is past the threshold at each step."""
+        return trace > self.threshold if self.rises else trace < self.threshold
 
 
 @dataclass(frozen=True)
@@ -87,16 +84,18 @@ def distinct(ranked: Iterable[Ranked], count: int) -> list[Ranked]:
     return chosen
 
 
-def _held(values: np.ndarray) -> np.ndarray:
-    """The least of each step and those that follow, for as long as HOLD steps of the thinned trial."""
-    hold = HOLD * stride(len(values))
-    return minimum_filter1d(values, hold, axis=0, mode="nearest", origin=-(hold // 2))
+def onset_of(past: np.ndarray) -> np.ndarray:
+    """The step from which `past` (T, ...) is true for good, or T: Page's cumulative sum, at its least.
+
+    A first crossing would fall for any flicker, and a last one for any lapse.
+    """
+    surplus = (STAYS * past.astype(np.int32) - 1).cumsum(0, dtype=np.int32)
+    return np.where(surplus.min(0) < 0, surplus.argmin(0) + 1, 0)
 
 
 def _score(values: np.ndarray, thresholds: np.ndarray, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Scores and onsets (levels, units) of rising through `thresholds` (levels, units) in one trial."""
-    steps, peak = len(values), np.maximum.accumulate(_held(values))
-    onset = np.stack([(peak <= level).sum(0) for level in thresholds])
+    steps, onset = len(values), onset_of(values[:, None] > thresholds)
     centred = values - values.mean(0, dtype=np.float64)
     sums, squares = (np.pad(each.cumsum(0), ((1, 0), (0, 0))) for each in (centred, centred**2))
 
@@ -105,10 +104,10 @@ def _score(values: np.ndarray, thresholds: np.ndarray, changes: np.ndarray) -> t
         total = np.take_along_axis(totals, stop, 0) - np.take_along_axis(totals, start, 0)
         return total / (stop - start).clip(1)
 
-    reach, calm = max(HOLD, round(REACH * steps)), mean(sums, steps, 0)
+    reach, calm = max(FEWEST, round(REACH * steps)), mean(sums, steps, 0)
     sudden, lasting = mean(sums, 0, reach) - mean(sums, reach, 0), mean(sums, 0, steps) - calm
     signal = np.minimum(sudden, lasting).clip(0) ** 2
     noise = mean(squares, steps, 0) - calm**2 + FLOOR * squares[-1] / steps + 1e-20
     inside = np.minimum(onset, steps - onset) > EDGE * steps
-    near = np.abs(onset[..., None] - changes).min(-1, initial=steps) <= max(HOLD, NEAR * steps)
+    near = np.abs(onset[..., None] - changes).min(-1, initial=steps) <= max(FEWEST, NEAR * steps)
     return signal / (signal + CLEAR**2 * noise) * inside * (1 + near) / 2, onset / steps

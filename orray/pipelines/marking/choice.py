@@ -10,14 +10,14 @@ from orray import storage
 from orray.config import Config, parse_yaml
 from orray.errors import OrrayError, suggestion
 from orray.pipelines.marking.analysis import Analysis
-from orray.temporal.events import Component
+from orray.temporal.events import Component, onset_of
 from orray.temporal.observables import MISSING
 
 CHOICE = "observables.yaml"
 HEADING = """\
 # The components that become observables. Edit this list, then repeat the command.
 # A line needs a layer and a unit; without `rises` or `threshold`, the best found is used.
-# An observable is 1 from the first crossing on, or with `latch: false` only while past the threshold.
+# An observable is 1 from its event on, or with `latch: false` only while past the threshold.
 observables:
 """
 
@@ -43,7 +43,8 @@ class Entry(Config):
         past = self.component(analysis).past(trace)
         if not self.latch:
             return past
-        return np.maximum.accumulate(past) if past.any() else np.full(len(past), MISSING)
+        steps, onset = len(past), onset_of(past)
+        return np.arange(steps) >= onset if 0 < onset < steps else np.full(steps, MISSING)
 
 
 class Choice(Config):

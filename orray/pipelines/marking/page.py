@@ -14,7 +14,7 @@ from orray.pipelines.marking.analysis import Analysis
 from orray.pipelines.marking.choice import Entry, entry_line
 from orray.pipelines.marking.store import ActivationStore
 from orray.temporal.blends import SUFFIX
-from orray.temporal.events import Component
+from orray.temporal.events import Component, onset_of
 
 AROUND = np.array([-4, -1, 0, 3])  # Steps from a change to the frames that show it.
 EVENT_TRIALS, LAYER_TRIALS, CHANGES, UNITS = 6, 2, 30, 3
@@ -52,7 +52,7 @@ class Page:
 
     def _event(self, video: Video, component: Component) -> dict[str, Any]:
         trace = self.analysis.trace(self.store, video, component)
-        onsets = np.flatnonzero(component.past(trace))[:1].tolist()
+        onsets = [step for step in [int(onset_of(component.past(trace)))] if 0 < step < len(trace)]
         return self._trial(video, component.layer, [trace], onsets, component.threshold)
 
     def _layer(self, name: str) -> dict[str, Any]:
