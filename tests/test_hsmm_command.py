@@ -205,6 +205,7 @@ def test_the_papers_recipe_segments_simulated_trials_by_the_simulators_graph(tmp
         ("next: [cut]", "next: [cutt]", "Did you mean 'cut'"),
         ("next: cut", "next: [look-around]", "'cut' follows '=rinse' at"),
         ("next: cut", 'next: ["=rinse"]', "follows itself"),
+        ("next: cut", "next: ", "write \\[] for nothing"),
         ("start: 1", "start: 0", "no activity may come first"),
         ("look-around", "looking-around", "'look-around' is no activity"),
         ("seconds", "secs", "graph.yaml is not a task graph"),

@@ -79,6 +79,6 @@ class HsmmConfig(Config):
     """Steps a second."""
     engine: Engine = "ray"
     ray_steps: NonNegativeInt = 20_000_000
-    """EM goes to Ray from this many training steps on. Fewer are done before Ray has started."""
+    """EM goes to Ray from this many training steps on. Less work does not pay for it."""
     sensors: SensorConfig = SensorConfig()
     model: Settings = Settings()

@@ -45,6 +45,10 @@ class TaskGraph(Config):
         for place, activity in enumerate(self.activities):
             if activity.name in self.names[:place]:
                 raise ValueError(f"the activity {activity.name!r} is listed twice")
+            if activity.next is None and "next" in activity.model_fields_set:
+                raise ValueError(
+                    f"'next' of {activity.name!r} is blank: write [] for nothing, or omit it for anything"
+                )
             for name in activity.next or ():
                 if name == activity.name:
                     raise ValueError(f"{name!r} follows itself, but its duration already covers that")

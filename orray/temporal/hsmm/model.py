@@ -182,7 +182,7 @@ class HSMM:
     def save(self, location: storage.Location) -> None:
         document = {
             "format_version": FORMAT_VERSION,
-            "graph": self.graph.model_dump(),
+            "graph": self.graph.model_dump(exclude_none=True),
             "settings": self.settings.model_dump() | {"rate": self.rate},
             "parameters": take_apart(self.parameters),
         }

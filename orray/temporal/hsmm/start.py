@@ -106,7 +106,7 @@ def begin(
     labelled = [trial for trial in trials if trial.labels.max() >= 0] or guess_labels(
         trials, dynamics, random
     )
-    total = prior(sum(np.count_nonzero(trial.labels >= 0) for trial in labelled))
+    total = prior(sum(int((trial.labels >= 0).sum()) for trial in labelled))
     categorical = Categorical.maximising(total.symbols, levels)
     blank = Parameters(dynamics, categorical, Gaussian.maximising(total.moments, diagonal))
     for trial in labelled:
