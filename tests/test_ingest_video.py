@@ -96,6 +96,7 @@ def test_a_late_shard_does_not_need_the_start_of_the_video(tmp_path):
     with pytest.raises(OrrayError, match="is damaged"):
         [job.load() for job in jobs[:2]]
     np.testing.assert_array_equal(jobs[-1].load().streams["video"], expected[128:])
+    np.testing.assert_array_equal(jobs[-1].load(rows=[3, 9]).streams["video"], [expected[131], expected[137]])
 
 
 def test_frames_keep_their_presentation_times_from_the_offset_on(tmp_path):

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from orray.data.dataset import Dataset, Entry, Interval, Recording
+from orray.data.dataset import Dataset, Interval, Recording
 from orray.data.label_format import LabelFormat
 from orray.data.label_times import Extent
 from orray.data.labels import read_intervals, typical_period
+from orray.data.ledger import Entry
 from orray.data.shards import read_shard
 from orray.data.spellings import Spellings
 from orray.data.withdrawal import Withdrawn

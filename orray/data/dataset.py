@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from orray import storage
+from orray.data.ledger import Ledger
 from orray.errors import OrrayError
 
 FORMAT_VERSION = 1
@@ -98,24 +99,6 @@ class Interval(NamedTuple):
 def read_labels(uri: str) -> list[Interval]:
     with storage.reading(uri) as file:
         return [Interval(**row) for row in pq.read_table(file).to_pylist()]
-
-
-class Entry(BaseModel, frozen=True):
-    """Of one case. Digests of the labels that were last offered for it tell a change from a repeat."""
-
-    since: int = 0  # The place in the history of the first revision that holds it.
-    own: str = ""  # By its source.
-    table: str = ""  # By --labels.
-    zero: float | None = None  # The time of day at its time 0.
-
-
-class Ledger(BaseModel, frozen=True):
-    """What one ingest leaves for the next."""
-
-    settings: dict[str, Any] = {}
-    origins: list[str] = []  # Digests of the sources' paths.
-    entries: dict[str, Entry] = {}
-    withdrawn: dict[str, list[str]] = {}  # By a digest of the name, the fingerprints that held the case.
 
 
 class Index(BaseModel, frozen=True):

@@ -53,10 +53,19 @@ def frame_jobs(recordings: Mapping[tuple[str, str], list[Frame]], decoding: Deco
             part = [frames[row] for row in recording.shard_span(shard)]
             files = [(frame.time, frame.paths, frame.stamp) for frame in part]
             source = digest(files, streams, size, unit.scale, chunk_rows)
-            yield ShardJob(recording, shard, source, partial(_load, part, streams, size, unit, shard == 0))
+            load = partial(_load, part, streams, size, unit, shard == 0)
+            yield ShardJob(recording, shard, source, load, [frame.time for frame in part])
 
 
-def _load(frames: list[Frame], streams: tuple[str, ...], size: int, unit: DepthUnit, is_first: bool) -> Rows:
+def _load(
+    frames: list[Frame],
+    streams: tuple[str, ...],
+    size: int,
+    unit: DepthUnit,
+    is_first: bool,
+    rows: np.ndarray | None = None,
+) -> Rows:
+    frames = frames if rows is None else [frames[row] for row in rows]
     decoded = [load_frame(frame.paths, frame.page, size, unit) for frame in frames]
     if "intensity" in streams:
         # Stored side by side as 16 bits, the 8-bit frames would be black.

@@ -7,7 +7,8 @@ from typing import Any
 
 from orray import storage
 from orray.data.corrections import by_case, check_spelt_alike, corrected
-from orray.data.dataset import Case, Dataset, Entry, Interval, Recording, digest
+from orray.data.dataset import Case, Dataset, Interval, Recording, digest
+from orray.data.ledger import Entry
 from orray.data.splits import assign_splits
 from orray.data.withdrawal import erase_withdrawn
 from orray.data.writer import (

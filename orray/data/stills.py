@@ -2,6 +2,8 @@
 
 import io
 import math
+import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -38,9 +40,8 @@ def opened(uri: str, page: int | None) -> Iterator[Image.Image]:
         content = storage.read(uri)  # One request, however the decoder reads.
         with blamed(uri):
             image = _open(uri, io.BytesIO(content))
-            if image.format == "PNG":  # Decoding skips the checksums, and a flipped bit may still decode.
-                image.verify()
-                image = _open(uri, io.BytesIO(content))
+            if image.format == "PNG":
+                _check_chunks(memoryview(content))
             if image.format != "MPO":  # A photograph with its previews.
                 _check_single(uri, getattr(image, "n_frames", 1))
         yield image
@@ -67,6 +68,17 @@ def blamed(uri: str) -> Iterator[None]:
 
 def _is_array(uri: str) -> bool:
     return uri.lower().endswith(".npy")
+
+
+def _check_chunks(png: memoryview) -> None:
+    """Pillow decodes without the checksums, and a flipped bit may give other pixels."""
+    start, kind = 8, b""
+    while kind != b"IEND":
+        length, kind = struct.unpack_from(">I4s", png, start)
+        end = start + 8 + length
+        if zlib.crc32(png[start + 4 : end]).to_bytes(4) != png[end : end + 4]:
+            raise ValueError("it is cut short, or fails its checksum")
+        start = end + 4
 
 
 def _check_single(uri: str, frames: int) -> None:

@@ -1,7 +1,7 @@
 """Videos as recordings: packets are indexed once, then each shard seeks to its own frames."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import dropwhile
 from typing import TYPE_CHECKING
@@ -39,6 +39,10 @@ class _Stretch:
     wanted: np.ndarray
     times: np.ndarray  # Of the wanted frames, on the case's clock.
 
+    def only(self, rows: np.ndarray) -> _Stretch:
+        stamps = self.stamps[self.stamps <= self.wanted[rows[-1]]]
+        return replace(self, stamps=stamps, wanted=self.wanted[rows], times=self.times[rows])
+
 
 def video_jobs(
     takes: Sequence[Take], decoding: Decoding, notes: list[str]
@@ -63,7 +67,8 @@ def video_jobs(
         stretches = {name: _stretch(video, places[name][rows], times[name]) for name, video in videos.items()}
         files = [(take.uri, take.stamp, stretches[take.stream].times.tolist()) for take in takes]
         source = digest(files, recording.streams, size, unit.scale, chunk_rows)
-        jobs.append(ShardJob(recording, shard, source, partial(_load, stretches, size, unit, shard == 0)))
+        load = partial(_load, stretches, size, unit, shard == 0)
+        jobs.append(ShardJob(recording, shard, source, load, stretches[lead].times.tolist()))
     return jobs, offset, offset + videos[lead].duration
 
 
@@ -89,7 +94,15 @@ def _stretch(video: Video, frames: np.ndarray, times: np.ndarray) -> _Stretch:
     return _Stretch(video.uri, keyframe, seek, stamps, wanted, times[frames])
 
 
-def _load(stretches: dict[str, _Stretch], size: tuple[int, int], unit: DepthUnit, is_first: bool) -> Rows:
+def _load(
+    stretches: dict[str, _Stretch],
+    size: tuple[int, int],
+    unit: DepthUnit,
+    is_first: bool,
+    rows: np.ndarray | None = None,
+) -> Rows:
+    if rows is not None:
+        stretches = {name: stretch.only(rows) for name, stretch in stretches.items()}
     streams = {name: _images(stretch, name, size, unit) for name, stretch in stretches.items()}
     if "depth" in streams and is_first:
         unit.check(streams["depth"], stretches["depth"].uri)

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from orray import storage
-from orray.data.dataset import Dataset, Entry, Ledger, digest, read_labels
+from orray.data.dataset import Dataset, digest, read_labels
+from orray.data.ledger import Entry, Ledger
 from orray.data.writer import commit, labels_parquet, sweep
 from orray.errors import OrrayError, suggestion
 

@@ -41,7 +41,8 @@ class ShardJob:
     recording: Recording
     shard: int
     source: str
-    load: Callable[[], Rows]
+    load: Callable[..., Rows]
+    time: Sequence[float] = ()  # Of images, whose `load` also takes `rows`: the rising places to decode.
 
 
 @dataclass(frozen=True)

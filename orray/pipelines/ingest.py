@@ -46,7 +46,7 @@ def ingest(source: storage.Location, out: storage.Location, **settings: Any) -> 
         say(f"Keeping the dataset's own {', '.join(name.replace('_', '-') for name in kept)}.")
     asked, config = config, IngestConfig.model_validate(dict(config) | kept)
 
-    draft, spellings = _draft(config, asked, before)
+    draft, spellings = draft_source(config, asked, before)
     origin = digest(config.source)
     related = origin in ledger.origins or draft.cases.keys() & before.index.cases.keys()
     if before.simulated or (before.index.cases and not related and not config.add):
@@ -98,7 +98,7 @@ def _stored(out: str) -> Dataset:
     return Dataset.empty(out)
 
 
-def _draft(config: IngestConfig, asked: IngestConfig, before: Dataset) -> tuple[Draft, Spellings]:
+def draft_source(config: IngestConfig, asked: IngestConfig, before: Dataset) -> tuple[Draft, Spellings]:
     """`asked` lacks the settings that the dataset remembers, which may name cameras of another source."""
     chunk_rows = {
         (it.case, it.camera): it.chunk_rows for it in before.index.recordings if it.kind == "images"
