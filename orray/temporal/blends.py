@@ -40,5 +40,7 @@ def _discriminant(trials: Sequence[Trial], onsets: np.ndarray, spread: np.ndarra
     )
     if min(len(before), len(after)) < 2:
         return np.zeros(len(spread))
-    scatter = np.cov(before.T) + np.cov(after.T) + SHRINKAGE * np.eye(len(spread))
+    # With more units than steps, any onsets could be parted, and would seem to be an event.
+    ridge = SHRINKAGE + len(spread) / min(len(before), len(after))
+    scatter = np.cov(before.T) + np.cov(after.T) + ridge * np.eye(len(spread))
     return np.linalg.solve(scatter, after.mean(0) - before.mean(0)) / spread

@@ -108,6 +108,6 @@ def _score(values: np.ndarray, thresholds: np.ndarray, changes: np.ndarray) -> t
     sudden, lasting = mean(sums, 0, reach) - mean(sums, reach, 0), mean(sums, 0, steps) - calm
     signal = np.minimum(sudden, lasting).clip(0) ** 2
     noise = mean(squares, steps, 0) - calm**2 + FLOOR * squares[-1] / steps + 1e-20
-    inside = np.minimum(onset, steps - onset) > EDGE * steps
+    inside = np.minimum(onset, steps - onset) > max(FEWEST, EDGE * steps)
     near = np.abs(onset[..., None] - changes).min(-1, initial=steps) <= max(FEWEST, NEAR * steps)
     return signal / (signal + CLEAR**2 * noise) * inside * (1 + near) / 2, onset / steps
