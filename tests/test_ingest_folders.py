@@ -78,6 +78,14 @@ def test_files_without_a_number_field_come_in_natural_order_and_can_be_thinned(t
     assert (dataset.index.cases["a"].split, spans(dataset)) == ("test", [("a", "", 0, 3, "cut")])
 
 
+def test_a_name_that_could_be_cut_in_two_ways_is_refused_until_something_settles_it(tmp_path):
+    put(tmp_path / "raw/op_1_depth_3.png", 1000)
+    with pytest.raises(OrrayError, match=r"case of op_1_depth_3\.png could be 'op' or 'op_1'"):
+        load(tmp_path, pattern="{case}_{camera}_{frame}.png", streams="depth")
+    for out, pattern in enumerate([r"{case:op_\d{1}}_{camera}_{frame}.png", "{case}_{stream}_{frame}.png"]):
+        assert [*load(tmp_path, str(out), pattern=pattern, streams="depth").index.cases] == ["op_1"]
+
+
 def test_videos_tables_and_linked_folders_match_too(tmp_path):
     (case := tmp_path / "elsewhere").mkdir()
     (tmp_path / "raw").mkdir()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from orray.data.layouts.files import File, add_frames, files_under, natural
-from orray.data.layouts.pattern import PER_SECOND, compile_pattern, stream_of
+from orray.data.layouts.pattern import PER_SECOND, Pattern, stream_of
 from orray.data.takes import VIDEO_ENDINGS, LabelTable, Manifest, Take
 from orray.errors import OrrayError
 
@@ -52,11 +52,11 @@ def add_matches(
 def _match(
     manifest: Manifest, pattern: str, streams: Mapping[str, str], rate: float
 ) -> dict[str, dict[str, list[_Match]]]:
-    expression, files, strays = compile_pattern(normalize("NFC", pattern)), files_under(manifest.uri), []
-    wildcards = [key for key in expression.groupindex if key.startswith("any")]
+    expression, files, strays = Pattern(normalize("NFC", pattern), streams), files_under(manifest.uri), []
+    wildcards = [key for key in expression.fields if key.startswith("any")]
     cases: dict[str, dict[str, list[_Match]]] = defaultdict(lambda: defaultdict(list))
     for path, file in files.items():
-        if not (match := expression.fullmatch(normalize("NFC", path))):
+        if not (match := expression.match(normalize("NFC", path))):
             strays.append(path)
             continue
         fields = defaultdict(str, match.groupdict())
