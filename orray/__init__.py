@@ -13,6 +13,7 @@ _HOMES = {
     "chain": "orray.pipelines.chain",
     "changepoints": "orray.pipelines.changepoints",
     "embed": "orray.pipelines.embed",
+    "export": "orray.pipelines.export",
     "finetune": "orray.pipelines.finetune",
     "hsmm": "orray.pipelines.hsmm",
     "ingest": "orray.pipelines.ingest",
@@ -24,6 +25,7 @@ _HOMES = {
     "report": "orray.pipelines.report",
     "simulate": "orray.pipelines.simulate",
     "sinkhorn": "orray.ops.sinkhorn",
+    "suggest": "orray.pipelines.suggest",
     "sweep": "orray.pipelines.sweep",
     "withdraw": "orray.pipelines.withdraw",
 }

@@ -23,7 +23,9 @@ COMMANDS = {
     "changepoints": "Find the events that a progress model marks, and turn them into observables.",
     "hsmm": "Segment trials into activities with a hidden semi-Markov model, from as few as one annotated.",
     "chain": "Run progress, changepoints and hsmm, and compare sensors alone with learned observables.",
-    "predict": "Apply a trained model to new recordings, and write their timelines.",
+    "predict": "Apply a trained model to new recordings, and write their timelines or masks.",
+    "suggest": "Name the unlabelled cases to label next, by a pretrained model.",
+    "export": "Write a model as a bundle that runs without Ray, with ONNX files and an encoder for timm.",
     "report": "Write the HTML page and tables of a run or a sweep.",
 }
 POSITIONAL = ("simulator", "dataset", "source", "run")

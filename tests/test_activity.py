@@ -252,7 +252,7 @@ def test_features_do_not_depend_on_where_shards_end(data, tmp_path):
     for instant, rows in {0: [0, 0, 0, 1], 47: [29, 30, 31, 32], 48: [30, 31, 32, 33]}.items():
         clip = frames[None, rows]
         batch = {"intensity": clip, "depth": clip, "size": np.full((1, 4, 2), 16)}
-        expected = features._embed_batch(config, encoder, torch.device("cpu"), batch)[0]
+        expected = features.embed_batch(config, encoder, torch.device("cpu"), batch)[0]
         np.testing.assert_allclose(stream.values[instant], expected, atol=1e-6)
 
 
@@ -274,8 +274,6 @@ def test_a_run_never_resumes_from_other_weights(data, reference, tmp_path):
     torch.save(weights, tmp_path / "start.pt")
     with pytest.raises(OrrayError, match="began from other weights"):
         run(data, tmp_path / "out", init=tmp_path / "start.pt", frozen=True)
-    with pytest.raises(OrrayError, match="not a run of `orray pretrain`"):
-        orray.load(tmp_path / "out")
 
 
 def test_cameras_take_turns_and_count_only_while_they_run(data, tmp_path):
@@ -285,7 +283,7 @@ def test_cameras_take_turns_and_count_only_while_they_run(data, tmp_path):
     near, far = cameras = [store.read(video) for video in store.videos("x")]
     assert near.instants.tolist() == list(range(0, 25, 2))
     assert far.instants.tolist() == [4, 5, 7, 9, 11, 13]  # It runs from 3.25 to 12.75 s.
-    fused = store.fused(cameras, np.array([-1, 3, 8, 15]))
+    fused = features.fused(config.temporal, cameras, np.array([-1, 3, 8, 15]))
     expected = [near.values[0] * np.nan, near.values[1], (near.values[4] + far.values[2]) / 2, near.values[7]]
     np.testing.assert_allclose(fused, expected)
 

@@ -89,7 +89,7 @@ class TimelineClassifier(Method):
     def predict(self, case: Tensor) -> Tensor:
         """Probabilities (T, classes) for a whole case (T, width), with NaN for what is missing."""
         inputs = self.scaler(case.to(self.scaler.mean.device))[None]
-        length = torch.tensor([len(case)], device=inputs.device)
+        length = torch.ones_like(inputs[..., 0], dtype=torch.long).sum(1)  # In a trace, `len` is a constant.
         return torch.cat([net(inputs, length).softmax(-1) for net in self.members]).mean(0).cpu()
 
     def get_extra_state(self) -> dict[str, Any]:

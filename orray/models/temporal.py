@@ -1,5 +1,6 @@
 """From a case's features to a class for each instant: scaling, convolutions over time, and a GRU."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import torch
@@ -32,15 +33,20 @@ class Scaler(nn.Module):
         self.mean.copy_(mean)
         self.spread.copy_((squares / count).sqrt())
 
-    def forward(self, case: Tensor) -> Tensor:
+    def forward(self, case: Tensor, earlier: Tensor | None = None) -> Tensor:
+        """A causal one takes a case in parts, if it may keep their sums in `earlier`: (3, width), from 0."""
         # Nothing can be learnt about a channel that never varied in training, so it counts as missing.
         known = case.isfinite() & (self.spread > 0)
         scaled = ((case - self.mean) / self.spread).where(known, 0)
         if self.per_case:
             total, prior = (torch.cumsum, PRIOR_INSTANTS) if self.causal else (torch.sum, 1)
-            count = total(known, 0) + prior
-            mean = total(scaled.double(), 0) / count
-            variance = (total(scaled.double().square(), 0) + prior) / count - mean.square()
+            sums = [total(scaled.double().square(), 0), total(scaled.double(), 0), total(known.long(), 0)]
+            if earlier is not None:
+                sums = [earlier[place] + own for place, own in enumerate(sums)]
+                earlier.copy_(torch.stack(sums)[:, -1])
+            count = sums[2] + prior
+            mean = sums[1] / count
+            variance = (sums[0] + prior) / count - mean.square()
             scaled = ((scaled - mean) / variance.sqrt()).float().where(known, 0)
         return scaled.clamp(-LIMIT, LIMIT)
 
@@ -73,14 +79,17 @@ class TemporalNet(nn.Module):
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         position = torch.arange(inputs.shape[1], device=inputs.device)
         inside = (position < lengths[:, None])[..., None]
-        parts = zip(self.projections, inputs.split(self.widths, dim=-1), strict=True)
-        hidden = torch.stack([project(part) for project, part in parts]).sum(0)
+        hidden = self.project(inputs)
         for depth, convolve in enumerate(self.convolutions):
             hidden = hidden + self._drop(F.relu(convolve(self._taps(hidden * inside, 2**depth))))
         hidden = self._drop(self.norm(hidden))
         states = self._recur(hidden[:, :: self.stride], (lengths - 1) // self.stride)
-        states = self._drop(states).repeat_interleave(self.stride, dim=1)[:, : len(position)]
+        states = self._drop(states).repeat_interleave(self.stride, dim=1)[:, : inputs.shape[1]]
         return self.classifier(torch.cat([hidden, states], dim=-1))
+
+    def project(self, inputs: Tensor) -> Tensor:
+        parts = zip(self.projections, inputs.split(self.widths, dim=-1), strict=True)
+        return torch.stack([project(part) for project, part in parts]).sum(0)
 
     def _recur(self, hidden: Tensor, last: Tensor) -> Tensor:
         if self.back is None:
@@ -99,3 +108,24 @@ class TemporalNet(nn.Module):
     def _drop(self, hidden: Tensor) -> Tensor:
         """One mask for all instants: a GRU would average away a mask that changed at each."""
         return hidden * self.dropout(torch.ones_like(hidden[:, :1]))
+
+
+class Stepper:
+    """A causal TemporalNet, an instant at a time. It keeps what its convolutions reach, and the GRU's state."""
+
+    def __init__(self, net: TemporalNet) -> None:
+        self.net, self.instant, blank = net, 0, torch.zeros_like(net.norm.weight)[None]
+        reaches = ((KERNEL - 1) * 2**depth + 1 for depth in range(len(net.convolutions)))
+        self.pasts, self.state = [deque([blank] * reach, reach) for reach in reaches], blank
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """(1, sum of widths) to scores (1, classes)."""
+        net, hidden = self.net, self.net.project(inputs)
+        for depth, (convolve, past) in enumerate(zip(net.convolutions, self.pasts, strict=True)):
+            past.append(hidden)
+            hidden = hidden + F.relu(convolve(torch.cat([past[tap * 2**depth] for tap in range(KERNEL)], -1)))
+        hidden = net.norm(hidden)
+        if self.instant % net.stride == 0:
+            self.state = net.onward(hidden, self.state)[1]
+        self.instant += 1
+        return net.classifier(torch.cat([hidden, self.state], -1))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 def run_grus(grus: Sequence[nn.GRU], inputs: Sequence[Tensor]) -> list[Tensor]:
     """The states (N, T, hidden) of one-layer, batch-first GRUs of one size, each over its own inputs."""
-    if inputs[0].is_cuda:
+    if inputs[0].is_cuda or torch.jit.is_tracing():  # ONNX has an operator for torch's own.
         return [gru(own)[0] for gru, own in zip(grus, inputs, strict=True)]
     to_input, to_state, input_bias, state_bias = (
         torch.stack(same) for same in zip(*(gru.parameters() for gru in grus), strict=True)

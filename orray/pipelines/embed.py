@@ -15,11 +15,11 @@ from orray.data.dataset import Dataset, Recording
 from orray.data.reader import Arrays, gather
 from orray.data.shards import read_shard
 from orray.engine import hardware
-from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.pipelines.placement import check_lasting, mapper
 from orray.pipelines.progress import say
-from orray.pipelines.trained import Trained, load
+from orray.pipelines.serving.cases import in_batches
+from orray.pipelines.trained import Trained, load_pretrained
 
 COLUMNS = ["case", "camera", "time", "embedding"]
 BATCH_PIXELS = 1 << 20  # Of one modality as the encoder sees it, which bounds the activations' memory.
@@ -27,7 +27,7 @@ BATCH_PIXELS = 1 << 20  # Of one modality as the encoder sees it, which bounds t
 
 class EmbedConfig(Config):
     model: Uri
-    """A run directory."""
+    """A run of `orray pretrain`, or its bundle."""
     data: Uri
     """The dataset; every split is embedded."""
     out: Uri
@@ -42,11 +42,11 @@ def embed(model: storage.Location, data: storage.Location, out: storage.Location
     config = EmbedConfig.parse(settings, {"model": model, "data": data, "out": out})
     check_lasting(config.out)
     _check_replaceable(config.out)
-    dataset, trained = Dataset.open(config.data), load(config.model)
+    dataset, trained = Dataset.open(config.data), load_pretrained(config.model)
     recordings = dataset.select(trained.sampling.streams)
     if skipped := len(dataset.index.recordings) - len(recordings):
         say(f"Leaving out {skipped} recording(s) that lack {' or '.join(trained.sampling.streams)}.")
-    if Run(config.model).summary() is None:
+    if not trained.finished:
         say(f"{config.model} is unfinished: using step {trained.step} of {trained.config.steps}.")
     shards = [(recording, shard) for recording in recordings for shard in range(recording.shards)]
     with (
@@ -103,8 +103,4 @@ def embed_clips(
     """Features (N, width) of clips (N, frames) of a recording's rows, for an encoder of `side` pixels."""
     rows = np.unique(clips)  # Clips overlap, so their frames are read once and picked out by index.
     frames = gather(root, [recording], np.zeros_like(rows), rows, streams)
-    size = max(1, min(256, BATCH_PIXELS // (clips.shape[1] * side**2)))
-    picks = np.split(np.searchsorted(rows, clips), range(size, len(clips), size))
-    return np.concatenate(
-        [embed_batch({name: array[pick] for name, array in frames.items()}) for pick in picks]
-    )
+    return np.concatenate([*map(embed_batch, in_batches(frames, rows, clips, BATCH_PIXELS // side**2))])

@@ -1,37 +1,37 @@
-"""`orray predict`: what the people in a dataset do, by a model that `orray finetune` has trained."""
+"""`orray predict`: any trained model on a dataset or on raw files, to tables, masks and a page."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from orray import storage
-from orray.config import Config, Engine, Uri
-from orray.data.body import BodyConfig, tracked
-from orray.data.dataset import Dataset, Recording
-from orray.data.track_clips import unlabelled_clips
-from orray.data.tracks import TrackReader, Tracks
+from orray.config import Uri
 from orray.engine import hardware
 from orray.engine.allocator import keep_freed_memory
 from orray.engine.run import Run
-from orray.errors import OrrayError
-from orray.evaluation.actions import CLIPS, Clip, write_clips
-from orray.evaluation.people import TIMELINES, PersonTimeline, time_in_actions, write_people
-from orray.methods.actions import ActionClassifier
-from orray.models.weights import weights_digest
+from orray.evaluation.actions import CLIPS, write_clips
+from orray.evaluation.people import TIMELINES, time_in_actions, write_people
+from orray.evaluation.prediction_page import prediction_page
+from orray.evaluation.predictions import Prediction, write_intervals, write_mask_list, write_remaining
 from orray.pipelines import placement
-from orray.pipelines.finetuning.config import FinetuneConfig
 from orray.pipelines.progress import say
-from orray.pipelines.recognition import Recogniser, restored
+from orray.pipelines.serving.cases import Case
+from orray.pipelines.serving.model import Model
+from orray.pipelines.serving.source import AutoEngine, RawConfig, engine_for, parse_flags
+from orray.pipelines.trained import load
 from orray.pipelines.training import provenance
 
+PAGE = "timeline.html"
 
-class PredictConfig(Config):
+
+class PredictConfig(RawConfig):
     model: Uri
-    """A finished run of `orray finetune` on tracked people."""
+    """A run of finetune, hsmm or progress pretraining, or a bundle from `orray export`."""
     data: Uri
-    """A dataset of tracked people. Its labels and splits play no part."""
+    """A dataset, one video or sensor table, or raw files as ingest takes them, by the training data's flags."""
     out: Uri
-    """The folder for timelines.parquet, clips.parquet and summary.json."""
-    engine: Engine = "ray"
+    """The folder for the tables, the masks and timeline.html."""
+    engine: AutoEngine = "auto"
     device: hardware.DeviceName = "auto"
     """With auto, GPUs if there are any."""
 
@@ -39,50 +39,50 @@ class PredictConfig(Config):
 def predict(
     model: storage.Location, data: storage.Location, out: storage.Location, **settings: Any
 ) -> dict[str, Any]:
-    """Write a timeline for each person, and return the summary, with their time in each action."""
-    config = PredictConfig.parse(settings, {"model": model, "data": data, "out": out})
+    """Write the predictions, unless that is done, and return the summary."""
+    config = parse_flags(PredictConfig, settings, model=model, data=data, out=out)
     placement.check_lasting(config.out)
-    classifier, trained = load_actions(config.model)
-    dataset, run = Dataset.open(config.data), Run(config.out)
-    recordings, classes = tracked(dataset), classifier.classes
-    classifier.encoder.embedding.body.check(dataset, recordings)
-    stamp = weights_digest(classifier.heads)
-    with run.claim(config.model_dump(), dataset.index.fingerprint, start=stamp, free=["model"]):
+    trained, run = load(config.model), Run(config.out)
+    source = trained.open(
+        config.data, config.model_dump(include=set(RawConfig.model_fields), exclude_none=True)
+    )
+    dataset, stamp = source.dataset, trained.portable().digest
+    with run.claim(config.model_dump(mode="json"), dataset.index.fingerprint, start=stamp, free=["model"]):
         if summary := run.summary():
             say(f"{run.uri} is already complete.")
             return summary
-        follow = partial(_follow, classifier, trained.body, dataset.uri, config.device)
-        with placement.mapper(config.engine, None, [Dataset.index_uri(dataset.uri)], config.device) as apply:
-            timelines, clips = zip(*apply(follow, recordings), strict=True)
-        write_people(run.path(TIMELINES), timelines, classes)
-        write_clips(run.path(CLIPS), [clip for own in clips for clip in own], classes)
-        people = [time_in_actions(each, classes, classifier.config.rate) for each in timelines]
-        about = {"model": config.model, "metrics": {}, "classes": list(classes), "people": people}
+        engine = engine_for(config.engine, source.cases)
+        with placement.mapper(engine, run.uri, source.inputs, config.device, "cases") as apply:
+            found = apply(partial(_predict_case, trained, config.device, run.uri), source.cases)
+            predictions = [prediction for own in found for prediction in own]
+        about = {"model": config.model, "kind": trained.kind, "metrics": {}, "classes": trained.classes}
+        about |= _write(run, trained, predictions)
+        simulated = {"data": dataset.simulated, "model": trained.bundle.card["provenance"]["simulated"]}
+        page = prediction_page(run.uri, predictions, trained.kind, trained.classes, simulated)
+        storage.write(run.path(PAGE), page.encode(errors="replace"))
         summary = run.finish(provenance(dataset) | about)
-    say(f"Wrote the timelines of {len(people)} person(s). To see them: orray report {run.uri}")
+    say(f"Predicted {len(source.cases):,} case(s). See {run.path(PAGE)}")
     return summary
 
 
-def load_actions(uri: str) -> tuple[ActionClassifier, FinetuneConfig]:
-    """A finished run's model and settings."""
-    run = Run(uri)
-    if (settings := run.settings()).get("task") != "action":
-        raise OrrayError(
-            f"{uri} is not a run that recognises the actions of tracked people, the only kind that can "
-            "predict. Make one with `orray finetune --recipe mesh-action`."
-        )
-    config = FinetuneConfig.parse(settings)
-    if config.cross_validate:
-        raise OrrayError(f"{uri} holds a model for each fold. Train one without --cross-validate.")
-    if run.summary() is None:
-        raise OrrayError(f"{uri} has not finished. Repeat the command that started it, then predict.")
-    return restored(config, run), config
-
-
-def _follow(
-    model: ActionClassifier, config: BodyConfig, root: str, device: hardware.DeviceName, person: Recording
-) -> tuple[PersonTimeline, list[Clip]]:
+def _predict_case(model: Model, device: hardware.DeviceName, out: str, case: Case) -> list[Prediction]:
     keep_freed_memory()
-    tracks = Tracks.open(root, config, model.encoder.embedding.body, [person])
-    recogniser = Recogniser(model.to(hardware.local_device(device)), TrackReader(tracks), model.classes)
-    return recogniser.timeline(0), recogniser.clips(unlabelled_clips(tracks))
+    return model.to(device).run(case, out)
+
+
+def _write(run: Run, model: Model, predictions: Sequence[Prediction]) -> dict[str, Any]:
+    """The tables of this kind of model. Returns what the summary says of them."""
+    if model.kind in ("segmentation", "progress"):
+        (write_remaining if model.kind == "progress" else write_mask_list)(run.uri, predictions)
+        return {}
+    write_intervals(run.uri, predictions, model.classes)
+    write_people(run.path(TIMELINES), [each.timeline for each in predictions], model.classes)
+    times = [time_in_actions(each.timeline, model.classes, 1 / each.period) for each in predictions]
+    if model.kind != "action":
+        return {"timelines": times}
+    write_clips(run.path(CLIPS), [clip for each in predictions for clip in each.clips], model.classes)
+    return {"people": times}
+
+
+def load_actions(uri: str) -> tuple[Any, Any]:
+    return (model := load(uri)).method, model.config

@@ -9,11 +9,10 @@ import numpy as np
 import torch
 
 from orray.data.activities import UNLABELLED, Track, classes_of, intervals_by_case
-from orray.data.channels import channels_at, choose_channels, read_channels
+from orray.data.channels import choose_channels, read_channels
 from orray.data.dataset import Dataset, Interval, Recording
 from orray.data.excerpts import Excerpts
 from orray.data.regimes import labelled_subset
-from orray.data.timelines import extent
 from orray.engine import hardware
 from orray.engine.job import Job
 from orray.engine.run import Run
@@ -25,7 +24,7 @@ from orray.methods.timeline import Legend, TimelineClassifier
 from orray.models.temporal import Scaler
 from orray.pipelines.finetuning.config import Assignment, FinetuneConfig, across_folds
 from orray.pipelines.finetuning.encoder_stage import image_features
-from orray.pipelines.finetuning.features import FeatureStore
+from orray.pipelines.finetuning.features import FeatureStore, joined
 from orray.pipelines.start import Start
 from orray.pipelines.training import train_stage
 
@@ -133,7 +132,7 @@ def _read_case(
     channels: tuple[str, ...],
     intervals: list[Interval],
 ) -> Case:
-    """The case as `videos` and its sensors show it, from the first stream's start to the last one's end."""
+    """The case as `videos` and its sensors show it."""
     dataset, clock = work.dataset, work.config.temporal.clock
     cameras = [store.read(video) for video in videos] if store else []
     if videos and not work.config.temporal.fuse:
@@ -142,10 +141,8 @@ def _read_case(
         read_channels(dataset.uri, each, channels, clock)
         for each in (_tables(dataset, [name]) if channels else [])
     ]
-    instants = clock.between(*extent(cameras + tables))
-    parts = [store.fused(cameras, instants)] if store else []
-    parts += [channels_at(tables, instants, clock)] if tables else []
-    return Case(name, instants / clock.rate, torch.from_numpy(np.hstack(parts)), intervals)
+    time, inputs = joined(work.config.temporal, cameras, tables)
+    return Case(name, time, torch.from_numpy(inputs), intervals)
 
 
 def _train(

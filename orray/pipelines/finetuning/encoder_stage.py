@@ -3,12 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
+import safetensors.torch
 import torch
 
+from orray import storage
 from orray.data.activities import LabelledClips, Track, classes_of
 from orray.data.dataset import Interval
 from orray.data.plan import Plan, Sampling
-from orray.data.reader import ShardSource
+from orray.data.reader import ShardSource, usual_period
 from orray.data.transforms import BOX_DRAWS
 from orray.engine.job import Job
 from orray.engine.run import Run
@@ -20,7 +22,8 @@ from orray.pipelines.finetuning.features import FeatureStore
 from orray.pipelines.start import Start
 from orray.pipelines.training import train_stage
 
-PREFIX = "encoder."
+PREFIX, ENCODER = "encoder.", "encoder.safetensors"
+PERIOD = "period"  # Beside its weights: the seconds between the frames that it was trained on.
 
 
 def image_features(
@@ -28,16 +31,20 @@ def image_features(
 ) -> FeatureStore:
     """Features of the fold's `labelled`, validation and test cases, from an encoder tuned on the first."""
     config, cases = work.config, (*labelled, *work.fold.val, *work.fold.test)
+    encoder, width = start.encoder()
     if config.frozen:
         store = FeatureStore.under(work.features, config, work.dataset, start.key)
-        store.fill(cases, start.encoder)
-        return store
-    state = _tune(work, start, intervals, labelled)
-    encoder, width = start.encoder()
-    encoder.load_state_dict(
-        {name.removeprefix(PREFIX): state[name] for name in state if name.startswith(PREFIX)}
-    )
-    store = FeatureStore.under(work.run.path("features"), config, work.dataset, weights_digest(encoder))
+    else:
+        state = _tune(work, start, intervals, labelled)
+        encoder.load_state_dict(
+            {name.removeprefix(PREFIX): state[name] for name in state if name.startswith(PREFIX)}
+        )
+        store = FeatureStore.under(work.run.path("features"), config, work.dataset, weights_digest(encoder))
+    if not config.cross_validate:  # Even a frozen one, so that the run predicts without what it started from.
+        videos = [video for video in work.dataset.select(config.image_inputs) if video.case in labelled]
+        period = torch.tensor(usual_period(work.dataset.uri, videos))
+        weights = encoder.state_dict(prefix=PREFIX) | {PERIOD: period}
+        storage.write(work.run.path(ENCODER), safetensors.torch.save(weights))
     store.fill(cases, lambda: (encoder, width))
     return store
 

@@ -1,7 +1,7 @@
 """An encoder's features of whole videos: computed shard by shard, stored once, fused by case."""
 
 import io
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -12,10 +12,11 @@ from torch import nn
 
 from orray import storage
 from orray.data.activities import TICK, intervals_by_case
+from orray.data.channels import channels_at
 from orray.data.dataset import Dataset, Recording, digest
 from orray.data.reader import Arrays
 from orray.data.shards import read_shard
-from orray.data.timelines import Stream, fuse
+from orray.data.timelines import Stream, extent, fuse
 from orray.data.transforms import whole_boxes
 from orray.engine import hardware
 from orray.engine.feed import to_device
@@ -23,6 +24,7 @@ from orray.methods.clips import joined_features
 from orray.pipelines import placement
 from orray.pipelines.embed import embed_clips
 from orray.pipelines.finetuning.config import FinetuneConfig
+from orray.pipelines.finetuning.temporal_config import TemporalConfig
 from orray.pipelines.progress import say
 from orray.pipelines.start import Start
 
@@ -57,21 +59,20 @@ class FeatureStore:
     def fill(self, cases: Collection[str], build: Callable[[], tuple[nn.Module, int]]) -> None:
         """Compute whatever these cases still lack."""
         config, stored = self.config, storage.listing(self.folder)
-        # A video's turn is the instant, out of every `hop`, at which it is looked at.
-        turns = [
-            (video, number * config.temporal.hop // len(videos))
+        lacking = [
+            (video, turn)
             for videos in map(self.videos, sorted(cases))
-            for number, video in enumerate(videos)
+            for video, turn in turns(config.temporal, videos)
             if _name(video) not in stored
         ]
-        if not turns:
+        if not lacking:
             return
-        say(f"Extracting features of {len(turns)} video(s).")
+        say(f"Extracting features of {len(lacking)} video(s).")
         extract = partial(_extract, config, self.dataset.uri, build()[0].eval())
-        shards = [(video, turn, shard) for video, turn in turns for shard in range(video.shards)]
+        shards = [(video, turn, shard) for video, turn in lacking for shard in range(video.shards)]
         with placement.mapper(config.engine, None, [Dataset.index_uri(config.data)], config.device) as apply:
             results = iter(apply(extract, shards))
-            for video, _ in turns:
+            for video, _ in lacking:
                 self._write(video, list(islice(results, video.shards)))
             next(results, None)  # Lets the map finish.
 
@@ -91,12 +92,6 @@ class FeatureStore:
             stored = np.load(io.BytesIO(file.read()))
             return Stream(stored["instants"], stored["values"], tuple(stored["span"]))
 
-    def fused(self, cameras: list[Stream], instants: np.ndarray) -> np.ndarray:
-        """Features (T, width): the mean of the cameras that are running at each instant."""
-        temporal = self.config.temporal
-        hold = partial(temporal.clock.hold, instants=instants, reach=temporal.hop - 1)
-        return fuse(hold(camera.instants, camera.values) for camera in cameras)
-
 
 def precompute(config: FinetuneConfig, dataset: Dataset, start: Start, folder: str) -> None:
     """Store the frozen features of every labelled case, so that no trial of a sweep has to."""
@@ -108,38 +103,77 @@ def _name(video: Recording) -> str:
     return f"{digest(video.case, video.camera, video.person)}.npz"
 
 
+def looks(
+    temporal: TemporalConfig, time: np.ndarray, turn: int, start: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The instants at which a video is looked at, and the place in `time` of the latest frame at each.
+
+    `time` is that of some consecutive frames, and `start` that of the video's first.
+    """
+    clock = temporal.clock
+    instants = clock.between(time[0], time[-1] + max(clock.max_gap, 1 / clock.rate))
+    latest = np.searchsorted(time, instants / clock.rate + 2 * TICK, side="right") - 1
+    wanted = instants % temporal.hop == turn
+    wanted &= instants / clock.rate - time[latest] <= clock.max_gap + TICK
+    wanted |= instants == clock.following(start)  # Else a case would open with nothing to see.
+    return instants[wanted], latest[wanted]
+
+
+def turns(temporal: TemporalConfig, videos: Sequence[Recording]) -> Iterator[tuple[Recording, int]]:
+    """Each of a case's videos, with the instant, out of every `hop`, at which it is looked at."""
+    return ((video, number * temporal.hop // len(videos)) for number, video in enumerate(videos))
+
+
+def clip_offsets(config: FinetuneConfig) -> np.ndarray:
+    """(frames,) rows from the frame that a clip describes."""
+    views = config.views
+    return (np.arange(views.frames) - config.temporal.clock.anchor(views.frames)) * views.stride
+
+
+def fused(temporal: TemporalConfig, cameras: list[Stream], instants: np.ndarray) -> np.ndarray:
+    """Features (T, width): the mean of the cameras that are running at each instant."""
+    hold = partial(temporal.clock.hold, instants=instants, reach=temporal.hop - 1)
+    return fuse(hold(camera.instants, camera.values) for camera in cameras)
+
+
+def joined(
+    temporal: TemporalConfig, cameras: list[Stream], tables: list[Stream]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Times (T,) and inputs (T, width), from the first stream's start to the last one's end."""
+    instants = temporal.clock.between(*extent(cameras + tables))
+    parts = [fused(temporal, cameras, instants)] if cameras else []
+    parts += [channels_at(tables, instants, temporal.clock)] if tables else []
+    return instants / temporal.rate, np.hstack(parts)
+
+
 def _extract(
     config: FinetuneConfig, root: str, encoder: nn.Module, part: tuple[Recording, int, int]
 ) -> Stream:
     """Features at the instants whose latest frame is in one shard."""
-    (video, turn, shard), clock, views = part, config.temporal.clock, config.views
+    video, turn, shard = part
 
-    def first_instant(number: int) -> np.ndarray:
-        return clock.following(read_shard(video.shard_uri(root, number), [], [0]).time[0])
+    def start(number: int) -> float:
+        return read_shard(video.shard_uri(root, number), [], [0]).time[0]
 
     time = read_shard(video.shard_uri(root, shard), []).time
-    instants = clock.between(time[0], time[-1] + max(clock.max_gap, 1 / clock.rate))
+    instants, latest = looks(config.temporal, time, turn, start(0))
     if shard + 1 < video.shards:
-        instants = instants[instants < first_instant(shard + 1)]
-    latest = np.searchsorted(time, instants / clock.rate + 2 * TICK, side="right") - 1
-    wanted = instants % config.temporal.hop == turn
-    wanted &= instants / clock.rate - time[latest] <= clock.max_gap + TICK
-    wanted |= instants == first_instant(0)  # Else a case would open with nothing to see.
-    rows, repeats = np.unique(video.shard_span(shard).start + latest[wanted], return_inverse=True)
+        own = instants < config.temporal.clock.following(start(shard + 1))
+        instants, latest = instants[own], latest[own]
+    rows, repeats = np.unique(video.shard_span(shard).start + latest, return_inverse=True)
     features = np.empty((0, 0), np.float32)
     if len(rows):
         # The edges repeat a frame. Moving a clip to fit would show a causal model the future.
-        offsets = (np.arange(views.frames) - clock.anchor(views.frames)) * views.stride
-        clips = (rows[:, None] + offsets).clip(0, video.rows - 1)
+        clips = (rows[:, None] + clip_offsets(config)).clip(0, video.rows - 1)
         device = hardware.local_device(config.device)
         hardware.place(encoder, device)
-        embed = partial(_embed_batch, config, encoder, device)
-        features = embed_clips(embed, root, video, clips, config.image_inputs, views.size)[repeats]
-    return Stream(instants[wanted], features, (time[0], time[-1]))
+        embed = partial(embed_batch, config, encoder, device)
+        features = embed_clips(embed, root, video, clips, config.image_inputs, config.views.size)[repeats]
+    return Stream(instants, features, (time[0], time[-1]))
 
 
 @torch.no_grad()
-def _embed_batch(
+def embed_batch(
     config: FinetuneConfig, encoder: nn.Module, device: torch.device, arrays: Arrays
 ) -> np.ndarray:
     batch = to_device(arrays, device)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from orray.pipelines.segmenting.projection import Projection
 from orray.pipelines.segmenting.symbols import Symbols, choose_symbols
 
 FORMAT_VERSION = 1
+OBSERVER = "observer.json"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,13 @@ class Observer:
                 "or bin some in the recipe."
             )
         return cls(channels, symbols, continuous, projection)
+
+    @classmethod
+    def parse(cls, saved: dict[str, Any]) -> Observer:
+        symbols = [Symbols(each["channel"], each["of"], np.array(each["marks"])) for each in saved["symbols"]]
+        moments, axes = saved["projection"]["moments"], saved["projection"]["axes"]
+        projection = Projection(moments and np.array(moments), np.array(axes) if axes else np.empty((0, 0)))
+        return cls(saved["channels"], symbols, saved["continuous"], projection)
 
     def __call__(self, config: HsmmConfig, case: Case) -> np.ndarray:
         """(T, F): the sensors' symbols, the learned ones, and then the Gaussian values."""

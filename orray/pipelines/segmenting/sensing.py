@@ -13,7 +13,7 @@ from orray.data.dataset import Dataset, Recording, digest
 from orray.errors import OrrayError
 from orray.pipelines import placement
 from orray.pipelines.segmenting.cases import Case, read_case
-from orray.pipelines.segmenting.observing import Observer
+from orray.pipelines.segmenting.observing import OBSERVER, Observer
 from orray.pipelines.segmenting.results import Segmented
 from orray.pipelines.segmenting.splitting import Roles, assign_roles
 from orray.pipelines.segmenting.study import Study
@@ -37,9 +37,7 @@ class Sensing:
             self.observables = learned = Observables.read(config.observables)
             _check_observables(learned, config.observables, dataset, self.folds)
             self.name, self.seen = "HSMM on sensors and learned observables", set(learned.cases)
-            self.stamp = digest(
-                learned.names, [[part.tolist() for part in each] for each in learned.series.values()]
-            )
+            self.stamp = observables_stamp(learned)
         self.read = cache(self._read)  # Folds share their cases.
 
     def _read(self, name: str, channels: tuple[str, ...]) -> Case:
@@ -77,12 +75,16 @@ class Sensing:
                 model.fit(table, lengths, np.concatenate(labels), apply)
             except Impossible as error:
                 raise study.impossible(cases[error.trial or 0].name) from None
-        observer.save(storage.join(folder, "observer.json"))
+        observer.save(storage.join(folder, OBSERVER))
         others = [self.read(name, channels) for name in roles.val + roles.test]
         return model, [
             study.segment(model, case.name, case.time, model.evidence(observer(config, case)))
             for case in others + ([] if config.cross_validate else cases)
         ]
+
+
+def observables_stamp(learned: Observables) -> str:
+    return digest(learned.names, [[part.tolist() for part in each] for each in learned.series.values()])
 
 
 def _check_observables(observables: Observables, uri: str, dataset: Dataset, folds: list[Roles]) -> None:

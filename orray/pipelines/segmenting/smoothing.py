@@ -1,6 +1,7 @@
 """A fine-tuned network's predictions as the evidence of an HSMM."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Smoothing:
         self.timelines = list(stream_timelines(run.path(PREDICTIONS)))
         self.folds = assign_roles(config, study.dataset, study.intervals, study.intervals)
         self.name, self.seen = f"HSMM on a network from {summary['init']}", set(run.origin()["cases"])
-        self.stamp = hashlib.sha256(storage.read(run.path(PREDICTIONS))).hexdigest()
+        self.stamp = predictions_stamp(run)
 
     def fit(self, roles: Roles, folder: str) -> tuple[HSMM, list[Segmented]]:
         """Transitions and durations from a fold's labels, and its test cases as they smooth them."""
@@ -44,13 +45,19 @@ class Smoothing:
             labels.append(study.labels(name, instants / self.rate, graph))
         model = HSMM(graph, rate=self.rate, **study.config.model.model_dump())
         model.fit(None, [*map(len, labels)], np.concatenate(labels))
-        own, segmented = np.equal.outer(self.classes, graph.names), []
+        segmented = []
         for timeline in (each for each in self.timelines if each.case in roles.test):
-            # A run stores only each step's likeliest class. The others share what is left.
-            top = timeline.probabilities.max(1, keepdims=True)
-            rest = (1 - top).clip(0) / max(1, len(self.classes) - 1)
-            probabilities = np.where(timeline.probabilities > 0, top, rest) @ own
-            segmented.append(
-                study.segment(model, timeline.case, timeline.time, model.classifier_evidence(probabilities))
-            )
+            evidence = network_evidence(model, self.classes, timeline.probabilities)
+            segmented.append(study.segment(model, timeline.case, timeline.time, evidence))
         return model, segmented
+
+
+def predictions_stamp(run: Run) -> str:
+    return hashlib.sha256(storage.read(run.path(PREDICTIONS))).hexdigest()
+
+
+def network_evidence(model: HSMM, classes: Sequence[str], likeliest: np.ndarray) -> np.ndarray:
+    """From (T, classes) that are 0 but for each step's likeliest class, which is all that a run stores."""
+    rest = (1 - likeliest.max(1, keepdims=True)).clip(0) / max(1, len(classes) - 1)  # The others share it.
+    own = np.equal.outer(classes, model.graph.names)
+    return model.classifier_evidence(np.where(likeliest > 0, likeliest, rest) @ own)

@@ -1,0 +1,22 @@
+"""Folds batch norms into the convolutions before them, for a network that will train no more."""
+
+from itertools import pairwise
+
+from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+IN_ORDER = ("ResNet", "BasicBlock", "Bottleneck")  # Of timm. Like a Sequential, they run children in order.
+
+
+def fold_norms[M: nn.Module](network: M) -> M:
+    """In place. It spares a pass over every feature map, and changes outputs only by rounding."""
+    for parent in list(network.eval().modules()):
+        if isinstance(parent, nn.Sequential) or type(parent).__name__ in IN_ORDER:
+            for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
+                # Subclasses in timm may also standardise their weights, or apply an activation.
+                plain = type(convolution).__module__.startswith(("torch.", "orray."))
+                batch = type(norm) in (nn.BatchNorm2d, nn.BatchNorm3d)
+                if plain and batch and isinstance(convolution, nn.Conv2d | nn.Conv3d):
+                    setattr(parent, first, fuse_conv_bn_eval(convolution, norm))  # type: ignore[arg-type]
+                    setattr(parent, second, nn.Identity())
+    return network
