@@ -56,6 +56,15 @@ TINY_PROGRESS = {key: value for key, value in TINY.items() if not key.startswith
     "optimizer.name": "sgd",
     "optimizer.lr": 0.01,
 }
+TINY_MIXER = {
+    "recipe": "mesh-paper",
+    "device": "cpu",
+    "body.frames": 8,
+    "network.width": 8,
+    "network.depth": 1,
+    "train.batch_size": 8,
+    "train.precision": "fp32",
+}
 VIDEO_LENGTHS, MILESTONE = (40, 25, 61, 33, 48, 90, 37, 120), 0.3
 # Twelve trials of a second or less.
 SWEEP = {

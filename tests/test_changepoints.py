@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -35,6 +36,14 @@ def test_changes_are_those_of_ruptures_own_pelt():
     assert found == ruptures.Pelt("rbf", min_size=2, jump=1).fit_predict(signal, pen=1)[:-1]
     assert set(planted[:-1]) <= set(found)
     assert not len(Detector.of(signal * 0).changes(signal * 0))
+
+
+def test_a_long_signal_gives_the_changes_of_an_exact_search():
+    signal, _ = ruptures.pw_constant(9000, 4, 20, noise_std=2, seed=0)
+    detector = replace(Detector.of(signal), penalty=15)
+    exact = ruptures.KernelCPD("rbf", params={"gamma": detector.gamma}).fit_predict(signal, pen=15)[:-1]
+    assert len(exact) == 20
+    np.testing.assert_allclose(detector.changes(signal), exact, atol=1)
 
 
 @pytest.mark.parametrize(("steps", "units"), [(400, 3), (2500, 40)])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -16,6 +17,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import ray
+from ray.job_submission import JobSubmissionClient
 
 import orray
 from orray import storage
@@ -23,7 +25,20 @@ from orray.cluster import nodes, streams
 from orray.cluster.session import connect
 from orray.engine.run import Run
 from tests import servers
-from tests.helpers import ORRAY, SWEEP, TINY, flags, losses, wait_for, write_pairs, write_recipe
+from tests.helpers import (
+    ORRAY,
+    SWEEP,
+    TINY,
+    TINY_MIXER,
+    TINY_PROGRESS,
+    VIDEO_LENGTHS,
+    flags,
+    losses,
+    wait_for,
+    write_pairs,
+    write_recipe,
+    write_videos,
+)
 
 ROOT = Path(__file__).parent.parent
 
@@ -63,6 +78,46 @@ def test_a_job_trains_two_workers_from_s3_as_one_process_does_from_disk(submitte
     secret = servers.KEYS["AWS_SECRET_ACCESS_KEY"]
     assert secret not in submitted
     assert not any(secret.encode() in storage.read(uri) for uri in storage.walk("s3://orray/run"))
+
+
+@pytest.mark.parametrize("track", ["progress", "mesh"])
+def test_a_killed_job_resumes_on_two_workers_from_s3_to_the_losses_of_one(cluster, tmp_path, track):
+    data, out = f"s3://orray/{track}-data", f"s3://orray/{track}-run"
+    if track == "progress":
+        command, settings = "pretrain", TINY_PROGRESS | {"steps": 40, "checkpoint_every": 5}
+        write_videos(data, VIDEO_LENGTHS)
+    else:
+        command, settings = "finetune", TINY_MIXER | {"train.steps": 200, "train.checkpoint_every": 20}
+        orray.simulate("mesh", data, cases=4, seconds=20, fps=10, engine="local")
+    job = [
+        "--working-dir",
+        ".",
+        "--",
+        "python",
+        f"jobs/{command}.py",
+        *flags(settings | {"data": data, "out": out}),
+    ]
+    servers.submit(cluster[2], "--no-wait", "--submission-id", track, *job, cwd=ROOT)
+    wait_for(Run(out).step)
+    client = JobSubmissionClient(cluster[2])
+    os.kill(int(client.get_job_info(track).driver_info.pid), signal.SIGKILL)
+    wait_for(lambda: client.get_job_status(track).is_terminal() and ray.available_resources().get("CPU") == 2)
+    resumed = servers.submit(cluster[2], *job, cwd=ROOT)
+    assert resumed.returncode == 0, resumed.stdout
+    assert re.search(r"Resuming from step \d+: .* with 2 CPU worker", resumed.stdout)
+    getattr(orray, command)(data, tmp_path, **settings, engine="local")
+    np.testing.assert_allclose(losses(out), losses(tmp_path), atol=1e-4)
+
+
+def test_change_points_and_em_on_ray_equal_those_of_one_process(cluster, progress_run, tmp_path):
+    data = write_videos(tmp_path / "data", VIDEO_LENGTHS, sensors=True).uri
+    for engine in ("ray", "local"):
+        orray.changepoints(progress_run, data, marks := tmp_path / f"marks-{engine}", engine=engine)
+        settings = {"labels": 0.2, "ray_steps": 0, "model.n_iter": 2, "observables": marks, "engine": engine}
+        orray.hsmm(data, tmp_path / engine, **settings)
+    assert (tmp_path / "ray/segments.csv").read_text() == (tmp_path / "local/segments.csv").read_text()
+    models = (orray.HSMM.load(tmp_path / engine / "hsmm.json") for engine in ("ray", "local"))
+    np.testing.assert_allclose(*(model.history_ for model in models))
 
 
 def test_the_dashboard_lists_the_train_run(submitted, cluster):

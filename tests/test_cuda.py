@@ -11,7 +11,7 @@ import orray
 from orray.engine import hardware
 from orray.engine.run import Run
 from tests import test_activity, test_segmentation
-from tests.helpers import TINY, TINY_METHODS, losses
+from tests.helpers import TINY, TINY_METHODS, TINY_MIXER, TINY_PROGRESS, losses
 from tests.test_workers import train_on
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -102,3 +102,28 @@ def test_masks_are_learnt_in_the_default_precision(tmp_path):
     summary = test_segmentation.run(dataset, tmp_path / "run", device=GPU, **settings)
     assert summary["metrics"]["miou"] > 0.7
     assert Run(str(tmp_path / "run")).step() == 150
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm", "none"])
+def test_progress_follows_the_cpu(videos, tmp_path, cell):
+    settings = TINY_PROGRESS | {"method.cell": cell}
+    expected = pretrain(videos, tmp_path / "cpu", settings, device="cpu")
+    np.testing.assert_allclose(pretrain(videos, tmp_path / "gpu", settings), expected, atol=1e-3)
+    assert np.isfinite(pretrain(videos, tmp_path / "auto", settings, precision="auto")).all()
+
+
+def test_observables_do_not_depend_on_the_device(progress_run, videos, tmp_path):
+    found = [
+        orray.changepoints(progress_run, videos, tmp_path / device, changes=3, engine="local", device=device)
+        for device in ("cpu", GPU)
+    ]
+    np.testing.assert_equal(*(each.series for each in found))
+
+
+@pytest.mark.parametrize("recipe", ["mesh-paper", "mesh-action"])
+def test_actions_follow_the_cpu(tmp_path, recipe):
+    data = orray.simulate("mesh", tmp_path / "data", cases=4, seconds=20, fps=10, engine="local").uri
+    for device in ("cpu", GPU):
+        settings = TINY_MIXER | {"recipe": recipe, "device": device, "train.steps": 8}
+        orray.finetune(data, tmp_path / device, **settings, engine="local")
+    np.testing.assert_allclose(losses(tmp_path / GPU), losses(tmp_path / "cpu"), atol=1e-3)

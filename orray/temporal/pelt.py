@@ -6,20 +6,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from ruptures import KernelCPD
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
 MIN_STEPS = 2
 MAX_UNITS = 32  # The kernel's cost grows with the width, so wider layers go by principal components.
 SAMPLE_STEPS = 1000  # Of a signal, wherever statistics are enough.
+EXACT_STEPS = 4000  # The longest signal that PELT sees whole.
+SETTLING = 16  # How far a change of a thinned signal may move, in its steps.
+SEGMENT_STEPS = 256  # That stand for a segment meanwhile.
 SEARCH_ROUNDS = 16
 
 
-def stride(steps: int) -> int:
-    return -(-steps // SAMPLE_STEPS)
+def stride(steps: int, most: int = SAMPLE_STEPS) -> int:
+    return -(-steps // most)
 
 
-def thinned(signal: np.ndarray) -> np.ndarray:
-    return signal[:: stride(len(signal))].copy()
+def thinned(signal: np.ndarray, most: int = SAMPLE_STEPS) -> np.ndarray:
+    return signal[:: stride(len(signal), most)].copy()
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,17 @@ class Detector:
         return cls(axes, 1 / float(np.median(apart)) if len(apart) else 1)
 
     def changes(self, signal: np.ndarray) -> np.ndarray:
-        """The first step of every segment of `signal` (T, units) but the first."""
-        return self._pelt(self._project(signal), self.penalty)
+        """The first step of every segment of `signal` (T, units) but the first.
+
+        PELT takes time by the square of a segment's length. So a long signal is thinned, and each change
+        then moved to the step that suits its two segments best.
+        """
+        rows, skip = self._project(signal), stride(len(signal), EXACT_STEPS)
+        found = skip * self._pelt(rows[::skip], self.penalty / skip)
+        if skip == 1:
+            return found
+        edges = np.r_[0, found, len(rows)]
+        return np.array([self._settle(rows, skip, *edges[n : n + 3]) for n in range(len(found))], int)
 
     def tuned(self, signals: Sequence[np.ndarray], lengths: Sequence[int], count: float) -> Detector:
         """With the penalty that finds nearest to `count` changes in the mean.
@@ -64,6 +76,23 @@ class Detector:
                 break
             low, high = (penalty, high) if found > count else (low, penalty)
         return replace(self, penalty=min(tried, key=tried.__getitem__))
+
+    def _settle(self, rows: np.ndarray, skip: int, start: int, change: int, stop: int) -> int:
+        reach = SETTLING * skip
+        first, last = (
+            max(change - reach, (start + change) // 2 + 1),
+            min(change + reach, (change + stop) // 2),
+        )
+
+        def kernel(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+            return np.exp(-self.gamma * cdist(some, others, "sqeuclidean"))
+
+        def costs(segment: np.ndarray) -> np.ndarray:
+            """Each doubtful step's squared distance from the segment's mean in the kernel's space, less 1."""
+            sample = thinned(segment, SEGMENT_STEPS)
+            return kernel(sample, sample).mean() - 2 * kernel(rows[first:last], sample).mean(1)
+
+        return first + int(np.r_[0, np.cumsum(costs(rows[start:change]) - costs(rows[change:stop]))].argmin())
 
     def _project(self, signal: np.ndarray) -> np.ndarray:
         return signal.astype(np.float32) @ self.axes.astype(np.float32)
