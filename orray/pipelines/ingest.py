@@ -25,6 +25,7 @@ from orray.data.takes import Manifest
 from orray.data.withdrawal import Withdrawn
 from orray.data.writer import Draft, check_unused, is_written, write_dataset
 from orray.engine import lease
+from orray.engine.allocator import keep_freed_memory
 from orray.errors import OrrayError, suggestion
 from orray.pipelines.ingest_config import BY_NAME, REMEMBERED, IngestConfig
 from orray.pipelines.placement import check_lasting, mapper
@@ -60,6 +61,7 @@ def ingest(source: storage.Location, out: storage.Location, **settings: Any) -> 
     revision = Revision(before, draft, table, config.replace or (), config.draw == "all")
     first = config.model_dump(mode="json", include=set(REMEMBERED), exclude_defaults=True)
     placed = mapper(config.engine, config.out, draft.inputs) if revision.decodes else nullcontext(map)
+    keep_freed_memory()
     with revising(before), placed as map_jobs:
         origins = sorted({*ledger.origins, origin})
         dataset = revision.write(
