@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/python jobs/pretrain.py --workers 2 --device cpu
 
 test: install
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
