@@ -260,6 +260,20 @@ def test_smoothing_removes_a_classifiers_flicker():
     assert np.count_nonzero(np.diff(smoothed)) == 11
 
 
+@pytest.mark.filterwarnings("error")
+def test_hmmlearns_keyword_and_numpys_values_make_a_model_that_saves(tmp_path):
+    labels = np.repeat([0, 1, 2], 5)
+    for model in HSMM(n_components=3), HSMM(np.unique(labels), rate=np.int64(2)):
+        model.fit(labels, labels=labels).save(tmp_path / "model.json")
+        assert HSMM.load(tmp_path / "model.json").predict(labels).tolist() == labels.tolist()
+
+
+def test_samples_differ_from_call_to_call_unless_they_are_seeded():
+    model = random_model(0)
+    assert not np.array_equal(model.sample(50)[0], model.sample(50)[0])
+    assert np.array_equal(model.sample(50, 1)[0], model.sample(50, 1)[0])
+
+
 def test_a_saved_model_answers_the_same(tmp_path):
     table, _ = trials(random_model(0, width=2), [60])
     model = HSMM(CHAIN, [3, 2], temper=0.5).fit(table)
@@ -276,7 +290,11 @@ def test_a_saved_model_answers_the_same(tmp_path):
     [
         (lambda: HSMM(2).predict([0]), "Call `fit`"),
         (lambda: setattr(HSMM(2), "transmat_", np.eye(2)), "from_parameters"),
+        (lambda: setattr(HSMM(2), "n_iter", 3), "as a keyword"),
         (lambda: HSMM(2, n_itr=3), "n_iter"),
+        (lambda: HSMM(2, n_components=3), "either"),
+        (lambda: HSMM(2).fit([-40, -35, 3]), "as floats"),
+        (lambda: HSMM(2).fit([[[0], [1]], [[0]]]), "end to end"),
         (lambda: HSMM(2).fit([0, 1, 0], [2, 2]), "add up"),
         (lambda: HSMM(2).fit([0, 1], labels=[0, 2]), "from 0 to 1"),
         (lambda: HSMM(2, [2]).fit([0.5, 1]), "whole numbers"),

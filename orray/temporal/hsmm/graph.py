@@ -67,7 +67,7 @@ class TaskGraph(Config):
         if isinstance(activities, str | PathLike):
             return cls.read(activities)
         names = range(activities) if isinstance(activities, int | np.integer) else activities
-        return cls.parse({"activities": [{"name": name} for name in names]})
+        return cls.parse({"activities": [{"name": str(name)} for name in names]})
 
     @classmethod
     def read(cls, source: storage.Location) -> TaskGraph:

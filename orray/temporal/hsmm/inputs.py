@@ -9,7 +9,10 @@ from orray.temporal.hsmm.em import Trial
 
 
 def as_table(observations: ArrayLike) -> np.ndarray:
-    table = np.asarray(observations)
+    try:
+        table = np.asarray(observations)
+    except ValueError:
+        raise OrrayError("Put the trials end to end in one array, and give their `lengths`.") from None
     if table.ndim not in (1, 2) or not len(table) or table.dtype.kind not in "biuf":
         raise OrrayError(
             f"Observations must be numbers (steps, observables), not {table.dtype} {table.shape}."

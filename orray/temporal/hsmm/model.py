@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ LEAST_PROBABILITY = 1e-6  # A classifier's "never" must not make every allowed s
 
 class HSMM:
     """`activities` is their number, their names, or a task graph, whose seconds have `rate` steps each.
+    `n_components` is hmmlearn's name for their number.
 
     Observations `X` (T, F) are trials end to end, `lengths` long. The first columns are categorical, with
     as many `levels` each, and the rest Gaussian. By default all are categorical if `X` holds integers, and
@@ -32,15 +34,18 @@ class HSMM:
 
     def __init__(
         self,
-        activities: int | Sequence[str] | TaskGraph | storage.Location,
+        activities: int | Sequence[str] | TaskGraph | storage.Location | None = None,
         levels: Sequence[int] | None = None,
         *,
+        n_components: int | None = None,
         rate: float = 1,
         random_state: int | None = 0,
         **settings: Any,
     ) -> None:
-        self.graph, self.settings = TaskGraph.of(activities), Settings.parse(settings)
-        self.levels, self.rate, self.random_state = levels, rate, random_state
+        if len(given := [each for each in (activities, n_components) if each is not None]) != 1:
+            raise OrrayError("Give either the activities or their number, n_components.")
+        self.graph, self.settings = TaskGraph.of(given[0]), Settings.parse(settings)
+        self.levels, self.rate, self.random_state = levels, float(rate), random_state
         self.history_: list[float] = []  # The objective before each iteration of EM.
         self._parameters: em.Parameters | None = None
 
@@ -60,7 +65,10 @@ class HSMM:
         raise AttributeError(f"This HSMM has no {name!r}.")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name.endswith("_") and name != "history_":  # In hmmlearn it would take effect.
+        # In hmmlearn these would take effect.
+        if name in (*Settings.model_fields, "n_components"):
+            raise OrrayError(f"{name} cannot be set. Give it as a keyword of `HSMM`.")
+        if name.endswith("_") and name != "history_":
             raise OrrayError(f"{name} cannot be set. Make a model with `HSMM.from_parameters`.")
         super().__setattr__(name, value)
 
@@ -87,6 +95,11 @@ class HSMM:
         """
         table, settings = as_table(np.empty((np.asarray(labels).size, 0)) if X is None else X), self.settings
         found = table.max(0).clip(0) + np.int64(1) if table.dtype.kind != "f" else ()
+        if self.levels is None and len(found) and table.min() < -1:
+            raise OrrayError(
+                f"Integers are symbols, from 0 up or -1 for none, and X holds {table.min()}. "
+                "Give measurements as floats."
+            )
         levels = np.array(found if self.levels is None else self.levels, np.int64)
         if levels.ndim != 1 or (levels < 1).any():
             raise OrrayError(
@@ -170,9 +183,13 @@ class HSMM:
         trials = (self.classifier_evidence(table[span]) for span in spans(len(table), lengths))
         return np.concatenate([self.dynamics.decode(evidence)[1] for evidence in trials])
 
+    @cached_property
+    def _sampler(self) -> np.random.Generator:
+        return np.random.default_rng(self.random_state)
+
     def sample(self, n_samples: int = 1, random_state: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Observations (T, F) and activities (T,) of one trial."""
-        random = np.random.default_rng(self.random_state if random_state is None else random_state)
+        """Observations (T, F) and activities (T,) of one trial, which is new at each call unless seeded."""
+        random = self._sampler if random_state is None else np.random.default_rng(random_state)
         path = self.dynamics.sample(n_samples, random)
         symbols, values = (
             each.sample(path, random) for each in (self.parameters.categorical, self.parameters.gaussian)

@@ -23,7 +23,7 @@ class Settings(Config):
     """The prior on covariances: imagined steps of uncorrelated noise, as a share of the real steps."""
     same_units: bool = False
     """Whether that noise is as large in every Gaussian observable, rather than in proportion to each."""
-    temper: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = 1
+    temper: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = 1.0
     """The power of each step's emission probability; auto lowers it as far as steps repeat each other."""
     unlabelled_weight: float = Field(1, gt=0, le=1)
     """What a trial without any label counts for in EM."""
