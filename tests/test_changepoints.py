@@ -155,3 +155,9 @@ def test_the_chain_shows_what_video_adds_to_sensors_that_say_nothing(tmp_path):
         table = {(row["model"], row["activity"]): float(row["mean"]) for row in csv.DictReader(file)}
     assert table["UpdateGateHSMM", "before"] == learned["iou"]["before"]["mean"]
     assert "trial 7" in (tmp_path / "out/report/report.html").read_text()
+
+
+def test_the_chain_refuses_a_folder_that_holds_other_things(videos, tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(orray.OrrayError, match=r"other files, such as notes\.txt"):
+        orray.chain(tmp_path, data=videos, engine="local")

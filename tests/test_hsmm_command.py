@@ -119,7 +119,15 @@ def test_cases_are_standardised_apart_only_where_that_sharpens_the_activities(tr
 def test_a_lone_annotated_trial_is_enough_to_segment(tmp_path):
     summary = orray.hsmm(write_trials(tmp_path, annotated=[0]), tmp_path / "run")
     assert summary["metrics"] == {}
-    assert (tmp_path / "run/segments.csv").read_text().count("t7,") == 7
+    segments = (tmp_path / "run/segments.csv").read_text()
+    assert segments.count("t4,") == segments.count("t7,") == 7
+
+
+def test_a_case_without_the_sensors_is_named(tmp_path, capsys):
+    tables = [f"time,{name}\n0,0\n5,1\n9,1" for name in ("pedal", "valve")]
+    data = ingest(tmp_path, tables, {0: "start,end,label\n0,5,a\n5,9,b"}, SPLITS)
+    orray.hsmm(data, tmp_path / "run", sensors={"channels": "pedal"})
+    assert "1 case(s) without the sensors, such as 't1'" in capsys.readouterr().err
 
 
 def test_em_is_spread_only_over_enough_steps(trials, tmp_path, monkeypatch):
@@ -135,7 +143,7 @@ def test_em_is_spread_only_over_enough_steps(trials, tmp_path, monkeypatch):
     assert set(calls) == {4}
 
 
-def test_learned_observables_help_and_may_not_have_seen_the_test_cases(trials, tmp_path):
+def test_learned_observables_help_and_may_not_have_seen_the_test_cases(trials, tmp_path, capsys):
     dataset, series = Dataset.open(trials), {}
     for case in ANNOTATED:
         own = sorted(each for each in dataset.labels() if each.case == f"t{case}")
@@ -150,6 +158,7 @@ def test_learned_observables_help_and_may_not_have_seen_the_test_cases(trials, t
 
     alone = orray.hsmm(trials, tmp_path / "alone", sensors={"channels": "pedal"})
     assert alone["metrics"]["accuracy"] < 0.95 < run("fair")["metrics"]["accuracy"]
+    assert "2 case(s) without video, such as 't3'" in capsys.readouterr().err
     with pytest.raises(orray.OrrayError, match="seen the test case 't7'"):
         run("leaky", cases=("t0", "t7"))
     with pytest.raises(orray.OrrayError, match="another dataset"):

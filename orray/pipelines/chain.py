@@ -48,6 +48,9 @@ def chain(out: storage.Location, **settings: Any) -> dict[str, list[dict[str, An
     """Run, or resume, every stage, and write the report. Returns each HSMM's summaries, a seed each."""
     config = ChainConfig.parse(settings, {"out": out})
     placement.check_lasting(config.out)
+    names = [name for name in storage.listing(config.out) if not name.startswith(".")]
+    if names and not any(name.startswith("seed-") for name in names):
+        raise OrrayError(f"{config.out} holds other files, such as {min(names)}. Choose a new --out.")
     recipe = config.hsmm or ("hsmm-sensors" if config.data else "hsmm-hysteroscopy")
     read_recipe(config.progress)
     if config.data:

@@ -12,6 +12,7 @@ from orray.data.channels import choose_channels
 from orray.data.dataset import Dataset, Recording, digest
 from orray.errors import OrrayError
 from orray.pipelines import placement
+from orray.pipelines.progress import say
 from orray.pipelines.segmenting.cases import Case, read_case
 from orray.pipelines.segmenting.observing import OBSERVER, Observer
 from orray.pipelines.segmenting.results import Segmented
@@ -32,12 +33,16 @@ class Sensing:
         wanted = set(choose_channels(self.tables, config.sensors.channels))
         usable = {table.case for table in self.tables if wanted.intersection(table.details["channels"])}
         self.folds = assign_roles(config, dataset, usable, usable & study.intervals.keys())
+        if lacking := sorted(dataset.index.cases.keys() - usable):
+            say(f"Leaving out {len(lacking)} case(s) without the sensors, such as {lacking[0]!r}.")
         self.name, self.observables, self.seen, self.stamp = "HSMM on sensors", None, set[str](), ""
         if config.observables:
             self.observables = learned = Observables.read(config.observables)
             _check_observables(learned, config.observables, dataset, self.folds)
             self.name, self.seen = "HSMM on sensors and learned observables", set(learned.cases)
             self.stamp = observables_stamp(learned)
+            if unfilmed := sorted(usable - learned.series.keys()):
+                say(f"Only sensors count in {len(unfilmed)} case(s) without video, such as {unfilmed[0]!r}.")
         self.read = cache(self._read)  # Folds share their cases.
 
     def _read(self, name: str, channels: tuple[str, ...]) -> Case:

@@ -43,13 +43,13 @@ def assign_roles(
         raise OrrayError(f"No training case of {dataset.uri} has both sensors and labels. Annotate one.")
     roles = []
     for fold in folds:
-        extra, test = having("train", bare), having("test", bare)
+        extra, val, test = having("train", bare), having("val", bare), having("test", bare)
         if config.cross_validate:  # A case of no group may well be of the held-out one.
             extra = tuple(name for name in bare if cases[name].group not in ("", fold.name))
-            test = tuple(name for name in bare if cases[name].group == fold.name)
+            val, test = (), tuple(name for name in bare if cases[name].group == fold.name)
         labelled = labelled_subset(fold.train, config.labels, config.seed)
         withheld = tuple(name for name in fold.train if name not in labelled)
         roles.append(
-            Roles(fold.name, labelled, withheld + extra, fold.val, fold.test + test, len(fold.train))
+            Roles(fold.name, labelled, withheld + extra, fold.val + val, fold.test + test, len(fold.train))
         )
     return roles
