@@ -1,15 +1,17 @@
-"""Folds batch norms into the convolutions before them, for a network that will train no more."""
+"""Makes a network that will train no more faster. Its outputs change only by rounding."""
 
 from itertools import pairwise
 
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from orray.ops.settled import SettledConv
+
 IN_ORDER = ("ResNet", "BasicBlock", "Bottleneck")  # Of timm. Like a Sequential, they run children in order.
 
 
-def fold_norms[M: nn.Module](network: M) -> M:
-    """In place. It spares a pass over every feature map, and changes outputs only by rounding."""
+def settle[M: nn.Module](network: M) -> M:
+    """In place: batch norms go into the convolutions before them, and wide 3x3 ones take fewer products."""
     for parent in list(network.eval().modules()):
         if isinstance(parent, nn.Sequential) or type(parent).__name__ in IN_ORDER:
             for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
@@ -19,4 +21,7 @@ def fold_norms[M: nn.Module](network: M) -> M:
                 if plain and batch and isinstance(convolution, nn.Conv2d | nn.Conv3d):
                     setattr(parent, first, fuse_conv_bn_eval(convolution, norm))  # type: ignore[arg-type]
                     setattr(parent, second, nn.Identity())
+            for name, layer in list(parent.named_children()):
+                if SettledConv.suits(layer):
+                    setattr(parent, name, SettledConv(layer))  # type: ignore[arg-type]
     return network

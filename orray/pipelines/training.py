@@ -96,4 +96,4 @@ def provenance(dataset: Dataset) -> dict[str, Any]:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     source = {"uri": dataset.uri, "fingerprint": dataset.index.fingerprint, "simulated": dataset.simulated}
-    return {"versions": versions, "dataset": source}
+    return {"versions": versions, "dataset": source | {"ingest": dataset.index.ledger.settings}}

@@ -16,7 +16,7 @@ from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.evaluation.predictions import Prediction
 from orray.methods.timeline import Legend, TimelineClassifier
-from orray.models.folding import fold_norms
+from orray.models.folding import settle
 from orray.models.temporal import Scaler
 from orray.pipelines.finetuning import features
 from orray.pipelines.finetuning.config import FinetuneConfig
@@ -51,7 +51,7 @@ class ActivityModel(Model):
         if config.image_inputs:
             self.encoder = blank_encoder(config)[0]
             self.encoder.load_state_dict(bundle.state(PREFIX))
-            self.networks.append(fold_norms(self.encoder))
+            self.networks.append(settle(self.encoder))
 
     def live(self) -> Live:
         """For one case as it happens."""

@@ -95,6 +95,8 @@ class _InOnnxTerms(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if function == Tensor.mT.__get__:
+            return args[0].transpose(-2, -1)
         if function is Tensor.diff:
             joined = torch.cat([kwargs["prepend"], args[0]], -1)
             return joined[..., 1:] - joined[..., :-1]

@@ -20,7 +20,7 @@ from orray.evaluation.pictures import colour
 from orray.evaluation.predictions import Prediction, Thumbnail
 from orray.methods.segmentation import Segmentation
 from orray.models.deeplab import Aspp, feature_map
-from orray.models.folding import fold_norms
+from orray.models.folding import settle
 from orray.pipelines.finetuning.config import FinetuneConfig
 from orray.pipelines.serving.bundle import Bundle
 from orray.pipelines.serving.cases import CaseReader
@@ -47,7 +47,7 @@ class MaskModel(Model):
             blank_encoder(config), config.inputs, len(self.classes), config.views, True
         )
         self.method.load_state_dict(bundle.state())
-        self.networks.append(fold_norms(self.method))
+        self.networks.append(settle(self.method))
         self._palette = b"".join(bytes.fromhex(colour(index)[1:]) for index in range(len(self.classes)))
 
     def apply(self, case: CaseReader, out: str | None) -> Iterator[Prediction]:

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from orray.pipelines.serving.graphs import Graph
     from orray.pipelines.serving.source import Source
 
-# Of one stream as the encoder sees it. On a CPU, the activations of more would not stay in a core's cache.
-BATCH_PIXELS = {"cpu": 1 << 17, "cuda": 1 << 22}
+# Of one stream as the encoder sees it. It bounds the activations' memory.
+BATCH_PIXELS = {"cpu": 1 << 19, "cuda": 1 << 22}
 
 
 class Model:
