@@ -181,7 +181,7 @@ def test_a_networks_predictions_are_smoothed(trials, tmp_path):
     assert smoothed["metrics"]["edit"] > network["metrics"]["edit"]
 
 
-def test_a_log_of_changes_holds_through_pauses_and_past_its_last_row(tmp_path):
+def test_a_log_of_changes_holds_through_pauses_and_past_its_last_row(tmp_path, capsys):
     log = "time,pedal,valve\n0,0,0\n30,1,\n30.5,,1\n70,0,\n"
     data = ingest(
         tmp_path,
@@ -197,6 +197,7 @@ def test_a_log_of_changes_holds_through_pauses_and_past_its_last_row(tmp_path):
     np.testing.assert_allclose(readings.around(np.array([20, 30]), 10), [[0, 0], [0.5, 0.45]])
     summary = orray.hsmm(data, tmp_path / "run")
     assert summary["confusion"] == np.diag([150, 200, 150]).tolist()
+    assert capsys.readouterr().err.count("--sensors.on-change false") == 1
 
 
 def test_the_papers_recipe_segments_simulated_trials_by_the_simulators_graph(tmp_path):

@@ -10,6 +10,7 @@ from orray import storage
 from orray.data.activities import UNLABELLED
 from orray.data.channels import choose_channels
 from orray.data.dataset import Dataset, Recording, digest
+from orray.data.readings import Readings
 from orray.errors import OrrayError
 from orray.pipelines import placement
 from orray.pipelines.progress import say
@@ -35,6 +36,8 @@ class Sensing:
         self.folds = assign_roles(config, dataset, usable, usable & study.intervals.keys())
         if lacking := sorted(dataset.index.cases.keys() - usable):
             say(f"Leaving out {len(lacking)} case(s) without the sensors, such as {lacking[0]!r}.")
+        if config.sensors.on_change is None:
+            _say_if_uneven(dataset, self.tables)
         self.name, self.observables, self.seen, self.stamp = "HSMM on sensors", None, set[str](), ""
         if config.observables:
             self.observables = learned = Observables.read(config.observables)
@@ -90,6 +93,20 @@ class Sensing:
 
 def observables_stamp(learned: Observables) -> str:
     return digest(learned.names, [[part.tolist() for part in each] for each in learned.series.values()])
+
+
+def _say_if_uneven(dataset: Dataset, tables: list[Recording]) -> None:
+    """A regular table with an outage looks the same as a log of changes with a pause."""
+    for table in tables:
+        if (
+            not table.details.get("on_change")
+            and Readings.read(dataset.uri, table, None, 0).lasting == np.inf
+        ):
+            say(
+                f"Sensor rows come unevenly, as in case {table.case!r}, so each holds until the next. "
+                "If the gaps are lost readings, give --sensors.on-change false."
+            )
+            return
 
 
 def _check_observables(observables: Observables, uri: str, dataset: Dataset, folds: list[Roles]) -> None:
