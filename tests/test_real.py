@@ -12,8 +12,8 @@ from unittest import mock
 import pytest
 
 import orray
-from orray import storage
 from benchmarks import hsmm_accuracy
+from orray import storage
 from tests import servers
 
 pytestmark = pytest.mark.real
