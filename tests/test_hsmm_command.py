@@ -200,6 +200,13 @@ def test_a_log_of_changes_holds_through_pauses_and_past_its_last_row(tmp_path, c
     assert capsys.readouterr().err.count("--sensors.on-change false") == 1
 
 
+def test_an_outage_in_a_regular_table_is_missing(tmp_path):
+    table = "time,force\n" + "".join(f"{time},{time % 7}\n" for time in (*range(20), *range(300, 320)))
+    dataset = Dataset.open(ingest(tmp_path, [table], {0: "start,end,label\n0,30,a"}, ["train"]))
+    readings = Readings.read(dataset.uri, dataset.index.recordings[0], None, max_gap=2)
+    np.testing.assert_array_equal(readings.at(np.array([19.5, 150, 300])), [[5], [np.nan], [6]])
+
+
 def test_the_papers_recipe_segments_simulated_trials_by_the_simulators_graph(tmp_path):
     assert {each.name: tuple(each.next) for each in TaskGraph.read("hysteroscopy").activities} == GRAPH
     orray.simulate("hysteroscopy", tmp_path / "data", cases=8, seconds=60, fps=0.2, size=16, engine="local")

@@ -10,6 +10,7 @@ from orray.data.dataset import Recording
 from orray.data.shards import read_shard
 
 UNEVEN = 1.5  # A gap this many times the usual one, or that much shorter, is not a clock's jitter.
+OUTAGES = 0.1  # Up to this share of such gaps, a table is regular and has lost some rows.
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Readings:
         gaps, channels = np.diff(time), recording.details["channels"]
         usual = np.median(gaps) if len(gaps) else max_gap
         if on_change is None:
-            uneven = len(gaps) < 2 or gaps.max() > UNEVEN * usual or UNEVEN * gaps.min() < usual
+            uneven = len(gaps) < 2 or np.mean((gaps > UNEVEN * usual) | (UNEVEN * gaps < usual)) > OUTAGES
             on_change = recording.details.get("on_change") or uneven
         if not on_change:
             return cls(time, values, channels, max(max_gap, UNEVEN * usual))

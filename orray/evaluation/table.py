@@ -192,7 +192,8 @@ def run_table(summary: Document) -> Table:
         )
     if "task" not in summary:
         rows = [[metric_name(name), brief(value)] for name, value in metrics.items()]
-        return Table("Pretraining", "Figures at the end.", simulated, ["Quantity", "Value"], rows, records)
+        title = "Pretraining" if metrics else "A run without scores"
+        return Table(title, "Figures at the end.", simulated, ["Quantity", "Value"], rows, records)
     task = summary["task"]
     header = ["Start", "Labels", *(metric_name(name, task) for name in metrics)]
     row = [summary["init"], share(summary["labels"]), *map(percent, metrics.values())]

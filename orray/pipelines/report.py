@@ -30,6 +30,8 @@ def report(run: storage.Location, out: storage.Location | None = None) -> str:
         summary = read_summary(config.run)
         table = run_table(summary)
         page = pages.run_page(config.run, summary, table)
+    elif pages_there := [name for name in names if name.endswith(".html") or name == "report"]:
+        raise OrrayError(f"{config.run} has its own page. See {storage.join(config.run, pages_there[0])}.")
     elif "config.yaml" in names:
         raise OrrayError(f"{config.run} has not finished. Repeat the command that started it, then report.")
     else:

@@ -46,7 +46,8 @@ def _stages(encoder: nn.Module) -> list[nn.Module]:
         return [encoder]
     if stages := getattr(encoder, "feature_info", None):
         return [encoder.get_submodule(stage["module"]) for stage in stages]
-    return [layer for layer in encoder.modules() if isinstance(layer, nn.ReLU)]
+    # AlexNet's two wide layers would take a gigabyte over four hours. The projection stands for them.
+    return [layer for layer in getattr(encoder, "features", encoder).modules() if isinstance(layer, nn.ReLU)]
 
 
 def _stored(values: Tensor) -> np.ndarray:

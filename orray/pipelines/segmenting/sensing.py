@@ -96,7 +96,7 @@ def observables_stamp(learned: Observables) -> str:
 
 
 def _say_if_uneven(dataset: Dataset, tables: list[Recording]) -> None:
-    """A regular table with an outage looks the same as a log of changes with a pause."""
+    """A regular table with many outages looks the same as a log of changes."""
     for table in tables:
         if (
             not table.details.get("on_change")
