@@ -130,7 +130,7 @@ def test_an_hsmm_brings_its_learned_observables_along(learned, tmp_path):
     assert_as_in_training(orray.load(bundle).predict(learned / "data"), learned / "hsmm")
     assert not any(b"trial " in path.read_bytes() for path in Path(bundle).rglob("*.*"))
     (learned / "marks/observables.yaml").write_text(
-        "observables: [{layer: projection, unit: 0, latch: false}]"
+        "observables: [{layer: projection, unit: 0, latch: false, threshold: 99}]"
     )
     with pytest.raises(OrrayError, match="edited after the HSMM was trained"):
         orray.load(learned / "hsmm")
@@ -168,7 +168,7 @@ def test_intervals_keep_names_as_text_and_go_back_in_as_labels(work, tmp_path):
 
     summary = orray.predict(work / "tuned", work / "raw", tmp_path / "out")
     assert {sum(each["seconds"].values()) + each["no_data"] for each in summary["timelines"]} == {20}
-    with pytest.raises(OrrayError, match="other weights"):
+    with pytest.raises(OrrayError, match="another model or other data"):
         orray.predict(work / "causal", work / "raw", tmp_path / "out")
 
 

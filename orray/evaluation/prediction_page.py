@@ -60,7 +60,7 @@ def _draw(prediction: Prediction, classes: int) -> Document:
     if labels is not None and prediction.confidence is not None:
         counts = np.bincount(labels + 1, minlength=classes + 1)
         sums = np.bincount(labels + 1, np.nan_to_num(prediction.confidence), classes + 1)
-        order = sorted(np.unique(labels).tolist(), key=lambda it: (it == NO_DATA, np.argmax(labels == it)))
+        order: list[int] = list(dict.fromkeys([*labels[labels != NO_DATA].tolist(), labels.min().item()]))
         drawn |= {"strip": strip(labels[columns]), "curve": _path(prediction.confidence[columns])}
         drawn["durations"] = [
             {
@@ -78,4 +78,4 @@ def _path(values: np.ndarray) -> str:
     """An SVG path through fractions, 100 units high, that breaks at NaN."""
     known = np.isfinite(values)
     moves = np.where(np.r_[False, known[:-1]], "L", "M")
-    return "".join(f"{moves[x]}{x} {100 - 100 * values[x]:.0f}" for x in np.flatnonzero(known))
+    return "".join(f"{moves[x]}{x} {100 - 100 * values[x]:.1f}" for x in np.flatnonzero(known))

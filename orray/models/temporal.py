@@ -111,7 +111,7 @@ class TemporalNet(nn.Module):
 
 
 class Stepper:
-    """A causal TemporalNet, an instant at a time. It keeps what its convolutions reach, and the GRU's state."""
+    """A causal TemporalNet, an instant at a time. It keeps its convolutions' reach and the GRU's state."""
 
     def __init__(self, net: TemporalNet) -> None:
         self.net, self.instant, blank = net, 0, torch.zeros_like(net.norm.weight)[None]

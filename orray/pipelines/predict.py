@@ -9,6 +9,7 @@ from orray.config import Uri
 from orray.engine import hardware
 from orray.engine.allocator import keep_freed_memory
 from orray.engine.run import Run
+from orray.errors import OrrayError
 from orray.evaluation.actions import CLIPS, write_clips
 from orray.evaluation.people import TIMELINES, time_in_actions, write_people
 from orray.evaluation.prediction_page import prediction_page
@@ -28,7 +29,7 @@ class PredictConfig(RawConfig):
     model: Uri
     """A run of finetune, hsmm or progress pretraining, or a bundle from `orray export`."""
     data: Uri
-    """A dataset, one video or sensor table, or raw files as ingest takes them, by the training data's flags."""
+    """A dataset, one video or sensor table, or raw files, read as ingest read the training data."""
     out: Uri
     """The folder for the tables, the masks and timeline.html."""
     engine: AutoEngine = "auto"
@@ -47,6 +48,11 @@ def predict(
         config.data, config.model_dump(include=set(RawConfig.model_fields), exclude_none=True)
     )
     dataset, stamp = source.dataset, trained.portable().digest
+    if run.summary() and (run.origin()["dataset"], run.origin()["start"]) != (
+        dataset.index.fingerprint,
+        stamp,
+    ):
+        raise OrrayError(f"{run.uri} holds results for another model or other data. Choose a new --out.")
     with run.claim(config.model_dump(mode="json"), dataset.index.fingerprint, start=stamp, free=["model"]):
         if summary := run.summary():
             say(f"{run.uri} is already complete.")

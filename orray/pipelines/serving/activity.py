@@ -53,13 +53,13 @@ class ActivityModel(Model):
             self.encoder.load_state_dict(bundle.state(PREFIX))
             self.networks.append(settle(self.encoder))
 
-    def live(self) -> Live:
-        """For one case as it happens."""
+    def live(self, fps: float | None = None) -> Live:
+        """For one case as it happens. `fps` is the camera's, if that is faster than those in training."""
         if not self.config.temporal.causal:
             raise OrrayError(
                 "This model looks ahead, so it needs whole cases. Train with --temporal.causal true."
             )
-        return Live(self)
+        return Live(self, fps)
 
     def lack(self, case: Case) -> str | None:
         if self.config.image_inputs and not case.having(self.config.image_inputs):
@@ -89,7 +89,7 @@ class ActivityModel(Model):
         return features.embed_batch(self.config, self.encoder, self.device, clips)
 
     def clip_offsets(self, period: float) -> np.ndarray:
-        """For frames `period` seconds apart. A faster camera must not make a clip shorter than in training."""
+        """For frames `period` seconds apart. A faster camera must not make clips briefer than in training."""
         faster = np.nan_to_num(self.bundle.weights[PERIOD].item() / period, nan=1, posinf=1)
         return features.clip_offsets(self.config) * max(1, round(faster))
 

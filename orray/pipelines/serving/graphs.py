@@ -95,7 +95,7 @@ class _InOnnxTerms(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if function == Tensor.mT.__get__:
+        if function == Tensor.mT.__get__:  # type: ignore[attr-defined]
             return args[0].transpose(-2, -1)
         if function is Tensor.diff:
             joined = torch.cat([kwargs["prepend"], args[0]], -1)

@@ -15,7 +15,6 @@ from orray.data.images import common_size, conform
 from orray.data.pairing import ROUNDING
 from orray.errors import OrrayError, suggestion
 from orray.models.temporal import Stepper
-from orray.pipelines.finetuning.features import clip_offsets
 from orray.pipelines.ingest_config import IngestConfig
 from orray.pipelines.serving.cases import stacked
 
@@ -34,9 +33,9 @@ class Moment(NamedTuple):
 class Live:
     """One camera, and any sensors. Each instant gets what `predict` would give it."""
 
-    def __init__(self, model: ActivityModel) -> None:
+    def __init__(self, model: ActivityModel, fps: float | None) -> None:
         self._model, self._clock, scaler = model, model.config.temporal.clock, model.timeline.scaler
-        self._camera = [_Camera(model)] if model.config.image_inputs else []
+        self._camera = [_Camera(model, fps)] if model.config.image_inputs else []
         self._sensors = _Sensors(model.channels, self._clock.max_gap * self._clock.rate)
         self._sums = scaler.mean.new_zeros(3, len(scaler.mean), dtype=torch.float64)
         self._members = [Stepper(net) for net in model.timeline.members]  # type: ignore[arg-type]
@@ -74,7 +73,7 @@ class Live:
     def _until(self, stop: int) -> list[Moment]:
         moments = []
         for instant in range(self._next, stop):
-            inputs = np.concatenate([source.at(instant) for source in (*self._camera, self._sensors)])
+            inputs = np.concatenate([*(it.at(instant) for it in self._camera), self._sensors.at(instant)])
             scaled = self._model.timeline.scaler(
                 torch.from_numpy(inputs).to(self._model.device)[None], self._sums
             )
@@ -88,11 +87,16 @@ class Live:
 class _Camera:
     """What `features.looks` and `features.fused` do for a whole video."""
 
-    def __init__(self, model: ActivityModel) -> None:
-        self.model, self.temporal, self.offsets = model, model.config.temporal, clip_offsets(model.config)
+    def __init__(self, model: ActivityModel, fps: float | None) -> None:
+        self.model, self.temporal, self.fps = (
+            model,
+            model.config.temporal,
+            model.bundle.card["ingest"].get("fps"),
+        )
+        self.offsets = model.clip_offsets(1 / min(fps, self.fps or fps) if fps else math.inf)
         self.frames = deque[dict[str, np.ndarray]](maxlen=1 - int(self.offsets[0]))
         self.blank = np.full(model.timeline.legend.widths[0], np.nan, np.float32)
-        self.features, self.fps = self.blank, model.bundle.card["ingest"].get("fps")
+        self.features = self.blank
         self.time, self.first, self.looked = -math.inf, math.inf, -math.inf
 
     def add(self, time: float, instant: int, frame: dict[str, np.ndarray]) -> None:

@@ -108,7 +108,7 @@ def blank_encoder(config: RunConfig) -> tuple[nn.Module, int]:
 
 
 def lacking_channel(case: Case, channels: tuple[str, ...]) -> str | None:
-    """A model copes with a channel that is missing, as with one that drops out. With none, it sees nothing."""
+    """A model copes with a missing channel as with one that drops out, but not with all missing."""
     present = {name for table in case.having(["sensors"]) for name in table.details["channels"]}
     if channels and present.isdisjoint(channels):
         return f"sensor channel such as {channels[0]!r}"

@@ -73,7 +73,7 @@ class LiveProgress:
         self._model, self._state = model, model.method.decoder.blank(1)
 
     def step(self, video: np.ndarray) -> float:
-        """The share that remains, after one more frame (H, W, 3). Give `config.method.rate` of them a second."""
+        """The share that remains, after one more frame (H, W, 3). They come at the model's rate."""
         frame = conformed({"video": video}, self._model.bundle.card["ingest"])["video"]
         features = self._model.embed_batch(
             {name: it[None] for name, it in stacked({"video": [frame]}).items()}
