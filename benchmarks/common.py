@@ -46,7 +46,7 @@ class Kitchen:
 
     def __init__(self, source, work, frames, device, engine):
         self.device, self.engine = device, engine
-        self.work, self.frames, self.ingest_seconds = work, frames, {}
+        self.work, self.frames = work, frames
         self.folder = source.resolve() / "kitchen"
         if not self.folder.is_dir():
             if not (source / "kitchen.tar.xz").exists():
@@ -72,7 +72,6 @@ class Kitchen:
         """Ingested with the default settings, on first use."""
         frames = frames or self.frames
         path = self.work / f"dataset-{frames}"
-        if frames not in self.ingest_seconds:
-            options = ["--out", path, "--engine", self.engine]
-            self.ingest_seconds[frames] = timed("orray", "ingest", self.manifest(frames), *options)
+        if not (path / "index.json").exists():
+            run("orray", "ingest", self.manifest(frames), "--out", path, "--engine", self.engine)
         return path

@@ -5,7 +5,6 @@ import json
 import os
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # Older releases ask a server on import.
@@ -90,19 +89,6 @@ def load(manifest, size, batch, batches):
     next(loader)
     started = time.process_time()
     return sum(map(len, islice(loader, batches))) / (time.process_time() - started)
-
-
-def decode_frame(frame):
-    for stream in ("intensity", "depth"):
-        Image.open(frame[stream]).load()
-
-
-def decode(manifest):
-    """Seconds to decode every file on all cores, and do nothing with the pixels."""
-    started = time.time()
-    with ProcessPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(decode_frame, frames_of(manifest), chunksize=64))
-    return time.time() - started
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Joint names, groups, mirror images and bones."""
+"""Joint names, groups and bones."""
 
 import pytest
 
-from orray.data.skeletons import GROUPS, SKELETONS, choose_joints, mirror, parents
+from orray.data.skeletons import GROUPS, SKELETONS, choose_joints, parents
 from orray.errors import OrrayError
 
 SMPL, NUMBERS = SKELETONS["smpl"], ["0", "1", "2"]
@@ -30,13 +30,11 @@ def test_each_joint_has_its_place_and_one_group(skeleton, count, left_wrist, rig
     assert sorted(place for group in groups for place in choose_joints(names, [group])) == list(range(count))
 
 
-def test_bones_and_twins_are_the_published_ones():
+def test_bones_are_the_published_ones():
     assert parents(SMPL) == [-1, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9, 12, 13, 14, 16, 17, 18, 19, 20, 21]
     assert parents(SKELETONS["h36m"]) == [-1, 0, 1, 2, 0, 4, 5, 0, 7, 8, 9, 8, 11, 12, 8, 14, 15]
-    assert mirror(SKELETONS["coco"]) == [0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15]
-    assert mirror(SKELETONS["openpose"])[15:] == [16, 15, 18, 17, 22, 23, 24, 19, 20, 21]
     assert parents(["left_wrist", "pelvis", "left_shoulder"]) == [2, -1, 1]
-    assert parents(NUMBERS) is mirror(NUMBERS) is mirror(["pelvis", "left_hip"]) is None
+    assert parents(NUMBERS) is None
 
 
 def test_joints_are_chosen_by_group_name_or_side():

@@ -81,15 +81,6 @@ def choose_joints(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     return sorted(chosen)
 
 
-def mirror(names: Sequence[str]) -> list[int] | None:
-    """The place of each joint's twin on the other side. None if there are no sides, or a twin is lacking."""
-    other = {"left_": "right_", "right_": "left_", "": ""}
-    twins = [other[_side(name)] + _part(name) for name in names]
-    if twins == list(names) or set(twins) != set(names):
-        return None
-    return [names.index(twin) for twin in twins]
-
-
 def parents(names: Sequence[str]) -> list[int] | None:
     """The place of each joint's parent, or -1 for a root (COCO has several). None for unknown joints."""
     found = []
