@@ -182,6 +182,12 @@ def test_mvor_has_a_case_a_day(tmp_path):
     assert (values(dataset, "intensity", 1), values(dataset, "depth", 1)) == ({12: 50}, {12: 3002})
 
 
+def test_milliseconds_since_1970_are_not_taken_for_seconds(tmp_path):
+    put(tmp_path / "raw/a/1700000000033.png", 1000)
+    with pytest.raises(OrrayError, match="centuries after 1970"):
+        load(tmp_path, pattern="{case}/{time}.png", streams="depth")
+
+
 def test_cholec80_has_phases_tools_and_its_usual_splits(tmp_path):
     (raw := tmp_path / "raw").mkdir()
     for case in ("video01", "video41"):
@@ -199,6 +205,11 @@ def test_cholec80_has_phases_tools_and_its_usual_splits(tmp_path):
     ]
     assert [case.split for case in dataset.index.cases.values()] == ["train", "test"]
     np.testing.assert_array_equal(stored(dataset, "sensors")[1], np.eye(2))
+    (raw / "video41-phase.txt").write_text("Frame\tPhase\n0\tTrocarPlacement\n25\tpreparation\n")
+    assert [it[-1] for it in spans(load(tmp_path, layout="cholec80"))[2:]] == [
+        "TrocarPlacement",
+        "Preparation",
+    ]
     (raw / "video41-phase.txt").write_text("0\t0\n25\t7\n")
     with pytest.raises(OrrayError, match=r"video41-phase\.txt, line 2"):
         load(tmp_path, layout="cholec80")

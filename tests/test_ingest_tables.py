@@ -8,6 +8,7 @@ import pytest
 
 from orray.data import sensors as sensors_module
 from orray.errors import OrrayError
+from orray.pipelines.ingest import ingest
 from tests.test_ingest import run, spans, stored
 from tests.test_ingest_video import write_video
 from tests.test_label_files import write_workbook
@@ -126,7 +127,7 @@ def test_the_labels_flag_is_on_the_clock_of_the_case(folder):
     ("rows", "message"),
     [
         ("", " has no labels"),
-        ("op01,0,1,cut", ", line 2: the manifest has no case 'op01'. Did you mean 'op1'?"),
+        ("op01,0,1,cut", ", line 2: there is no case 'op01'. Did you mean 'op1'?"),
         (",0,1,cut", ", line 2: the case is empty"),
         ("op1,1,1,cut", ", line 2: the end 1 is not after the start 1"),
         ("op1,NaN,1,cut", ", line 2: the start 'NaN' is not a number of seconds"),
@@ -144,10 +145,40 @@ def test_a_bad_label_table_gets_its_message(folder, rows, message):
         run(folder, "case,sensors\nop1,s.csv", labels=folder / "l.csv")
 
 
-def test_the_labels_flag_needs_a_case_column(folder):
-    (folder / "l.csv").write_text("start,end,label\n0,1,cut")
+@pytest.mark.parametrize(
+    ("table", "manifest"),
+    [
+        ("start,end,label\n0,1,cut", "a,s.csv,\nb,s.csv,"),
+        ("video,start,end,label\na,0,1,cut\nb,0,1,sew", "a,s.csv,"),
+        ("video,start,end,label\na,0,1,cut\nb,0,1,sew", "a,s.csv,l.csv\nb,s.csv,l.csv"),
+    ],
+)
+def test_labels_that_may_be_of_several_cases_need_a_case_column(folder, table, manifest):
+    (folder / "l.csv").write_text(table)
+    flag = {} if "l.csv" in manifest else {"labels": folder / "l.csv"}
     with pytest.raises(OrrayError, match=r"l\.csv has no 'case' column"):
-        run(folder, "case,sensors\na,s.csv", labels=folder / "l.csv")
+        run(folder, f"case,sensors,label\n{manifest}", **flag)
+
+
+def test_one_video_and_its_labels_need_no_manifest(folder):
+    (folder / "l.csv").write_text("From\tTo\tPhase\r\n0\t1\tnähen\r\n", encoding="utf-16")
+    dataset = ingest(folder / "v.mp4", folder / "out", labels=folder / "l.csv", engine="local")
+    assert spans(dataset) == [("v", "", 0, 1, "nähen")]
+
+
+def test_sensors_do_not_take_the_rate_to_which_videos_are_thinned(folder):
+    (folder / "s.csv").write_text("force\n1\n2")
+    with pytest.raises(OrrayError, match="give its rate with --frame-rate"):
+        run(folder, "case,video,sensors\na,v.mp4,s.csv", fps=5)
+    assert stored(run(folder, fps=5, frame_rate=10), "sensors")[0].tolist() == [0, 0.1]
+
+
+def test_a_repeat_leaves_open_labels_as_they_are_and_mends_a_shard(folder):
+    (folder / "l.csv").write_text("case,start,label\na,0,cut")
+    first = run(folder, "case,video\na,v.mp4", fps=1.5, labels=folder / "l.csv")
+    assert run(folder, labels=folder / "l.csv") == first
+    next(folder.glob("out/shards/*/*")).unlink()
+    assert len(stored(run(folder, labels=folder / "l.csv"), "video")[0]) == 2
 
 
 def test_sensors_on_another_clock_than_the_video_are_refused_until_moved(folder):

@@ -27,6 +27,7 @@ def folder(tmp_path):
         "\ufeffCase;Time;Split;Depth\r\n007;0;Validation;a.png\r\n007;1,5;;sub\\b.png\r\n;;;\r\n",
         'Study 4, case, notes\n\ndepth\tcase\tsplit\ttime\tnote\n./sub/b.png\t007\tval\t0:00:01.5\t"x\ny"\n'
         "a.png\t007\t\t0",
+        "Case ID,Frame,split,depth\n007,0,val,a.png\n007,1.5,val,sub/b.png\n",
         'case, time, split, depth,\n"007", 0, val, a.png ,\n 007 , "1,5", VAL, sub/b.png,',
     ],
 )
@@ -49,6 +50,8 @@ def test_ways_of_saving_a_manifest_read_alike(folder, text):
         ("case,depth,Depth\na,a.png,a.png", " has two columns named 'depth'"),
         ("case,depth,splits\na,a.png,test", ": rename the column 'splits' to 'split'"),
         ("case,depth,subset\na,a.png,Test", ": the column 'subset' marks test cases"),
+        ("case,depth,is_test\na,a.png,1", ": the column 'is_test' marks test cases"),
+        ("case,frame,video\na,9,v.mp4", ", line 2: the time is in frames. Give their rate"),
         ("case,depth,timestamp\na,a.png,0", ": rename the column 'timestamp' to 'time'"),
         ("case,video,sensor\na,v.mp4,s.csv", ": rename the column 'sensor' to 'sensors'"),
         ("case,depth\na,a.png,extra", ", line 2: 3 cells under a header of 2"),
@@ -96,7 +99,7 @@ def test_a_file_is_found_however_its_accents_are_encoded(folder):
 def test_a_manifest_that_is_missing_or_not_utf8_is_named(folder):
     with pytest.raises(OrrayError, match=r"has no manifest\.csv"):
         run(folder)
-    (folder / "manifest.csv").write_text("case,depth\né,a.png", encoding="utf-16")
+    (folder / "manifest.csv").write_text("case,depth\né,a.png", encoding="cp1252")
     with pytest.raises(OrrayError, match=r"manifest\.csv is not UTF-8"):
         run(folder)
 

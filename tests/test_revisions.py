@@ -151,6 +151,39 @@ def test_labels_corrected_in_the_source_are_taken(tmp_path):
     assert {span[-1] for span in spans(run(tmp_path, listed(tmp_path, "a").replace("cut", "sew")))} == {"sew"}
 
 
+def test_a_camera_that_joins_or_leaves_the_source_takes_no_other_labels_along(tmp_path):
+    listed(tmp_path, "a")
+    head, north, south = "case,camera,label,depth\n", "a,north,cut,a.png\n", "a,south,cut,a.png\n"
+    orray.relabel(run(tmp_path, head + north).uri, table(tmp_path, "a,north,,0,1,sew,"))
+    assert [span[-1] for span in spans(run(tmp_path, head + north + south))] == ["sew", "cut"]
+    assert [span[-1] for span in spans(run(tmp_path, head + south.replace("cut", "tie")))] == ["sew", "tie"]
+    assert spans(run(tmp_path, head + north.replace("cut", "") + south)) == [("a", "south", 0, 1, "cut")]
+
+
+def test_a_renamed_case_is_refused_and_a_copy_in_another_split_is_named(tmp_path, capsys):
+    listed(tmp_path, "a")
+    first = run(tmp_path, "case,split,depth\nop1,test,a.png")
+    with pytest.raises(OrrayError, match=r"'op01' has the frames that .* holds as 'op1'"):
+        run(tmp_path, "case,depth\nop01,a.png")
+    assert Dataset.open(first.uri) == first
+    run(tmp_path, "case,split,depth\nop1,test,a.png\ncopy,train,a.png")
+    assert "very same frames, which flatters scores: 'copy', 'op1'" in capsys.readouterr().err
+
+
+def test_later_cases_get_the_scales_that_were_corrected_or_added(tmp_path):
+    def scales(case, cameras, **settings):
+        save(tmp_path / f"{case}.png", np.full((4, 4), 4 * (1000 + ord(case)), np.uint16))
+        rows = "".join(f"\n{case},{camera},{case}.png" for camera in cameras)
+        dataset = run(tmp_path, f"case,camera,depth{rows}", **settings)
+        own = [each for each in dataset.index.recordings if each.case == case]
+        return [stored(dataset, "depth", each)[1][0].max() / (4 * (1000 + ord(case))) for each in own]
+
+    assert scales("a", "n") == [1]
+    assert scales("a", "n", depth_scale="n=0.25", replace="a") == [0.25]
+    assert scales("b", "ns", depth_scale="s=0.5") == scales("c", "ns") == [0.25, 0.5]
+    assert scales("d", "ns", depth_scale=1) == [1, 1]
+
+
 def test_corrections_in_times_of_day_need_only_the_dataset(tmp_path):
     listed(tmp_path, "a")
     dataset = run(tmp_path, "case,time,clock,depth\na,0,23:59:50,a.png\na,30,,a.png")
@@ -164,6 +197,7 @@ def test_a_withdrawn_case_leaves_no_trace_and_does_not_come_back(tmp_path):
         listed(tmp_path, ["Miller, A", "b"])
         .replace("Miller, A.png", '"Miller, A.png"')
         .replace("\nMiller, A,", '\n"Miller, A",'),
+        offset={"Miller, A/north": 0.5},
     )
     labels = table(tmp_path, '"Miller, A",,,0,1,secret,', "b,,,0,1,sew,")
     run(tmp_path, labels=labels)

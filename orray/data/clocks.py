@@ -24,10 +24,10 @@ class CaseClocks:
         for case, moments in written.items():
             self._place(case, {line: it for line, it in moments.items() if it.form != "elapsed"})
 
-    def seconds(self, line: int, row: Mapping[str, str]) -> float:
+    def seconds(self, line: int, row: Mapping[str, str], default_fps: float | None = None) -> float:
         if line in self._placed:
             return self._placed[line]
-        return self.table.moment(line, "time", row["time"], self.fps).seconds
+        return self.table.moment(line, "time", row["time"], self.fps or default_fps).seconds
 
     def _state(self, line: int, case: str, cell: str) -> None:
         zero = self.table.moment(line, "clock", cell, unit="clock").seconds

@@ -7,7 +7,6 @@ from orray.data.dataset import Dataset, Interval, Recording
 from orray.data.label_format import LabelFormat
 from orray.data.label_times import Extent
 from orray.data.labels import read_intervals, typical_period
-from orray.data.ledger import Entry
 from orray.data.shards import read_shard
 from orray.data.spellings import Spellings
 from orray.data.withdrawal import Withdrawn
@@ -23,22 +22,25 @@ def by_case[T: (Interval, Recording)](items: Iterable[T]) -> defaultdict[str, li
     return found
 
 
-def corrected(stored: list[Interval], table: list[Interval], recordings: list[Recording]) -> list[Interval]:
-    """One case's labels. The cameras and people of which `table` says nothing keep theirs."""
+def corrected(
+    stored: list[Interval], table: list[Interval], recordings: list[Recording], cleared: Iterable[View] = ()
+) -> list[Interval]:
+    """One case's labels. Cameras and people keep theirs unless they are in `table`, or `cleared`."""
     views = {(each.camera, each.person) for each in recordings}
-
-    def covered(camera: str, person: str) -> set[View]:
-        return {view for view in views if camera in ("", view[0]) and person in ("", view[1])}
-
-    replaced = {view for each in table for view in covered(each.camera, each.person)}
+    replaced = {*cleared, *(view for each in table for view in covered(views, each.camera, each.person))}
     labels = set(table)
     for label in stored:
-        if not (own := covered(label.camera, label.person)) & replaced:
+        if (own := covered(views, label.camera, label.person)) and not own & replaced:
             labels.add(label)
         else:
-            others = (view for view in own if not covered(*view) & replaced)
+            others = (view for view in own if not covered(views, *view) & replaced)
             labels |= {label._replace(camera=camera, person=person) for camera, person in others}
     return sorted(labels)
+
+
+def covered(views: Iterable[View], camera: str, person: str) -> set[View]:
+    """Those to which a label of this camera and person applies."""
+    return {view for view in views if camera in ("", view[0]) and person in ("", view[1])}
 
 
 def check_spelt_alike(kind: str, names: Iterable[str]) -> None:
@@ -55,18 +57,28 @@ def read_corrections(
     uri: str, dataset: Dataset, offered: Mapping[str, Extent], spellings: Spellings, form: LabelFormat
 ) -> list[Interval]:
     """A table of labels for stored cases, and for those that are `offered` by a source."""
-    extents = _stored_extents(dataset)
+    # The source's own extents count, or a repeated command would end open labels at the thinned frames' end.
+    lacking = (each for each in dataset.index.recordings if not _is_offered(each, offered))
+    extents, entries = _stored_extents(dataset.uri, lacking), dataset.index.ledger.entries
     extents |= {case: _joined(extent, extents.get(case, extent)) for case, extent in offered.items()}
+    for case, extent in extents.items():
+        if extent.zero is None and case in entries:
+            extents[case] = extent._replace(zero=entries[case].zero)
     return read_intervals(uri, extents, spellings, form=form, skip=Withdrawn(dataset.index.ledger))
 
 
-def _stored_extents(dataset: Dataset) -> dict[str, Extent]:
-    extents, entries = {}, dataset.index.ledger.entries
-    for case, recordings in by_case(dataset.index.recordings).items():
-        starts, ends = zip(*(_span(dataset.uri, each) for each in recordings), strict=True)
+def _is_offered(recording: Recording, offered: Mapping[str, Extent]) -> bool:
+    extent = offered.get(recording.case)
+    return bool(extent and recording.camera in extent.cameras and recording.person in {"", *extent.people})
+
+
+def _stored_extents(root: str, stored: Iterable[Recording]) -> dict[str, Extent]:
+    extents = {}
+    for case, recordings in by_case(stored).items():
+        starts, ends = zip(*(_span(root, each) for each in recordings), strict=True)
         cameras = frozenset(each.camera for each in recordings)
         people = frozenset(each.person for each in recordings if each.kind == "joints")
-        extents[case] = Extent(min(starts), max(ends), cameras, people, entries.get(case, Entry()).zero)
+        extents[case] = Extent(min(starts), max(ends), cameras, people)
     return extents
 
 
@@ -76,7 +88,6 @@ def _joined(first: Extent, second: Extent) -> Extent:
         end=max(first.end, second.end),
         cameras=first.cameras | second.cameras,
         people=first.people | second.people,
-        zero=second.zero if first.zero is None else first.zero,
     )
 
 

@@ -182,4 +182,4 @@ class Dataset:
         tracked = f"frames in {tracks:,} track{'s' * (tracks != 1)}"
         units = {"images": "frames", "sensors": "sensor rows", "joints": tracked}
         sizes = ", ".join(f"{rows[kind]:,} {unit}" for kind, unit in units.items() if kind in rows)
-        return f"{self.uri}: {sizes}, {len(splits):,} cases ({counts})"
+        return f"{self.uri}: {sizes or 'no rows'}, {len(splits):,} cases ({counts})"

@@ -1,6 +1,6 @@
 """From a manifest to the draft of a dataset: its recordings and labels, on each case's one clock."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
@@ -36,16 +36,17 @@ def draft_manifest(
     frame_rate: float | None,
     form: LabelFormat,
 ) -> Draft:
-    """`frame_rate` is that of the frames and rows that have no times."""
+    """`frame_rate` is that of the frames and rows that have no times, if it is not `decoding.fps`."""
+    rate = frame_rate or decoding.fps
     scales = {f"{case}/{camera}": scale for (case, camera), scale in manifest.depth_scales.items()}
     decoding = replace(decoding, depth_scales={**decoding.depth_scales, **scales})
-    sequences = {key: unstacked(frames, frame_rate or 1) for key, frames in manifest.frames.items()}
+    sequences = {key: unstacked(frames, rate or 1) for key, frames in manifest.frames.items()}
     jobs = list(frame_jobs(sequences, decoding))
     labels = list(manifest.labels)
     spans = defaultdict(list)
     for (case, camera), frames in sorted(sequences.items()):
         times = [frame.time for frame in frames]
-        period = typical_period(times, 1 / (frame_rate or 1))
+        period = typical_period(times, 1 / (rate or 1))
         labels += frame_intervals(case, camera, times, [frame.label for frame in frames], period)
         spans[case].append(_Span(times[0], times[-1] + period, camera))
 
@@ -58,7 +59,8 @@ def draft_manifest(
 
     channel_orders: dict[frozenset[str], list[str]] = {}
     for take in sorted((take for take in manifest.takes if take.stream == "sensors"), key=_place):
-        shards, span = _sensors(manifest, take, frame_rate, channel_orders)
+        # The rate to which videos are thinned says nothing of a table's.
+        shards, span = _sensors(manifest, take, frame_rate if filmed else rate, channel_orders)
         jobs += shards
         spans[take.case].append(span)
         if take.label:
@@ -75,9 +77,12 @@ def draft_manifest(
             labels.append(Interval(take.case, take.camera, person, span.start, span.end, take.label))
 
     extents = {case: _extent(manifest, case, found) for case, found in spans.items()}
+    readers = Counter(uri for _, uri in {(case, uri) for case, _, uri in manifest.label_tables})
     for (case, person, uri), table in manifest.label_tables.items():
-        own = table.form or form
-        labels += read_intervals(uri, extents, manifest.spellings, case, table.offset, person, form=own)
+        own, shared = table.form or form, readers[uri] > 1
+        labels += read_intervals(
+            uri, extents, manifest.spellings, case, table.offset, person, own, shared=shared
+        )
 
     cases = {
         case: Case(split=manifest.splits.get(case, "train"), group=group)

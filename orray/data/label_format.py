@@ -84,6 +84,10 @@ class LabelColumns:
         if len({self.unit(column) or "s" for column in self.times}) > 1:
             raise OrrayError(f"{self.table.uri}: name the same unit for 'start' and 'end'.")
 
+    @property
+    def unread(self) -> set[str]:
+        return {*self.table.columns} - {"", *self.times, self.label, *OWNERS} if self.label else set()
+
     def unit(self, column: str) -> Unit | None:
         return self.table.unit(column) or (None if self.form.unit == "auto" else self.form.unit)
 

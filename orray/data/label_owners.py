@@ -22,7 +22,9 @@ def check_owner_columns(table: Table, extents: Mapping[str, Extent], case: str |
     tracked = any(extent.people for extent in extents.values())
     table.check_spelling(OWNERS if tracked else ("case", "camera"))
     if not case and "case" not in table.columns:
-        raise OrrayError(f"{table.uri} has no 'case' column. Add one, or name the file in its case's row.")
+        raise OrrayError(
+            f"{table.uri} has no 'case' column. Add one, or give each case a file of its own in a manifest."
+        )
     if "person" not in table.columns and any(len(extent.people) > 1 for extent in extents.values()):
         # Ignoring it would give one person's labels to everyone in the room.
         for name in (name for name in table.columns if name in PERSON_LIKE):
@@ -51,9 +53,7 @@ def find_owner(
     if wanted not in (None, case):
         return None
     if case not in extents:
-        raise OrrayError(
-            f"{table.fault(line, f'the manifest has no case {case!r}')}{suggestion(case, extents)}"
-        )
+        raise OrrayError(f"{table.fault(line, f'there is no case {case!r}')}{suggestion(case, extents)}")
     extent = extents[case]
     if camera and camera not in extent.cameras:
         raise table.fault(line, f"case {case!r} has no camera {camera!r}")

@@ -26,13 +26,18 @@ def read_intervals(
     person: str = "",
     form: LabelFormat | None = None,
     skip: Container[str] = (),
+    shared: bool = False,
 ) -> list[Interval]:
     """The labels of one `case`, or of the cases that the table names, moved by `offset` seconds.
 
     They are of this `person` unless the table has a column for that. Rows of cases in `skip` are left out.
+    The file is `shared` if other cases name it too.
     """
     columns = LabelColumns.read(uri, form or LabelFormat())
     table = columns.table
+    if "case" not in table.columns and (shared or not case):
+        # A column that is not read, such as `video`, may be what tells the cases apart.
+        case = None if columns.unread else case or (min(extents) if len(extents) == 1 else None)
     check_owner_columns(table, extents, case)
     owned, skipped = defaultdict(list), False
     for line, row in table.rows():

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Container
 from functools import cache
@@ -27,6 +28,9 @@ from orray.errors import OrrayError
 STREAMS = (*IMAGE_STREAMS, "video", "sensors", "joints")
 COLUMNS = ("case", "camera", "time", "clock", "split", "group", "label", *STREAMS)
 BESIDE = {"joints": ("person", "fps"), "depth": ("depth_scale",)}  # Columns that are read only with these.
+_SPLIT_FLAG = re.compile(
+    "((is|in|for)[-_ ]?)?(test|train|holdout)(ing)?([-_ ]?set)?"
+)  # A column of yes and no.
 
 
 def find_manifest(source: str) -> str:
@@ -57,6 +61,9 @@ def read_manifest(uri: str, fps: float | None, withdrawn: Container[str] = ()) -
     for frames in manifest.frames.values():
         frames.sort(key=lambda frame: frame.time)
         _check_frames(manifest, frames)
+    counted = "time" not in table.columns or table.unit("time") == "frames"
+    if counted and not fps and any(len(frames) > 1 for frames in manifest.frames.values()):
+        manifest.note_rate(1)
     if "group" not in table.columns:
         _group_by_person(manifest)
     manifest.check_cameras()
@@ -67,8 +74,12 @@ def _check_no_hidden_split(table: Table) -> None:
     """Ignoring a column of train and test, whatever its name, would train on the test cases."""
     if "split" not in table.columns:
         for name in (name for name in table.columns if name not in COLUMNS):
-            if any(SPLITS.get(row[name].lower()) == "test" for _, row in table.rows()):
-                raise OrrayError(f"{table.uri}: the column {name!r} marks test cases. Rename it to 'split'.")
+            cells = (SPLITS.get(row[name].lower()) for _, row in table.rows())
+            if _SPLIT_FLAG.fullmatch(name) or "test" in cells:
+                raise OrrayError(
+                    f"{table.uri}: the column {name!r} marks test cases. "
+                    "Call it 'split', and fill it with train, val and test."
+                )
 
 
 def _is_frame(stream: str, cell: str) -> bool:
@@ -118,7 +129,7 @@ class _Reader:
             raise self.fault(line, f"the label of a frame cannot be a table. Give {label} as --labels")
         files = {stream: self.find(line, row[stream]) for stream in streams}
         frames = self.manifest.frames[row["case"], row.get("camera", "")]
-        time = self.clocks.seconds(line, row) if "time" in row else len(frames) / self.fps
+        time = self.clocks.seconds(line, row, self.fps) if "time" in row else len(frames) / self.fps
         paths = {stream: uri for stream, (uri, _) in files.items()}
         frames.append(Frame(time, line, label, paths, " ".join(stamp for _, stamp in files.values())))
 

@@ -1,12 +1,13 @@
 """Joins a draft to the dataset that is already stored, or to none. What is stored stays unless named."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from orray import storage
-from orray.data.corrections import by_case, check_spelt_alike, corrected
+from orray.data.corrections import View, by_case, check_spelt_alike, corrected, covered
 from orray.data.dataset import Case, Dataset, Interval, Recording, digest
 from orray.data.ledger import Entry
 from orray.data.splits import assign_splits
@@ -29,6 +30,13 @@ def some(names: Iterable[str]) -> str:
     """Up to three cases, for a message."""
     names = sorted(set(names))
     return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
+def _views(recordings: Iterable[Recording]) -> defaultdict[str, set[View]]:
+    found = defaultdict(set)
+    for each in recordings:
+        found[each.case].add((each.camera, each.person))
+    return found
 
 
 class Revision:
@@ -79,6 +87,7 @@ class Revision:
             self.recordings[recording.key] = recording
         list(run(write_job, self.missing))
         self.recordings |= {each.key: each for each in made(self.new, run(write_job, self.new))}
+        self._check_copies()
         dataset = commit(
             self.before,
             self.labels,
@@ -119,6 +128,26 @@ class Revision:
             cases = some(each.case for each in absent.values())
             self.notes.append(f"Keeping what the source lacks of {cases}. `orray withdraw` removes a case.")
 
+    def _check_copies(self) -> None:
+        """Under two names, one recording could be both trained and tested on."""
+        holders, shared = defaultdict(set), set()
+        for each in (each for each in self.recordings.values() if each.kind != "sensors"):
+            holders[each.content].add(each.case)
+        for cases in holders.values():
+            left, new = cases - self.draft.cases.keys(), cases - self.before.index.cases.keys()
+            if left and new:
+                raise OrrayError(
+                    f"Case {min(new)!r} has the frames that {self.before.uri} holds as {min(left)!r}. "
+                    "Give it that name again, so that it keeps its split, or choose another --out."
+                )
+            if len({self.cases[case].split for case in cases}) > 1:
+                shared |= cases
+        if shared:
+            self.notes.append(
+                f"Cases of different splits have the very same frames, which flatters scores: "
+                f"{some(shared)}. `orray withdraw` removes a copy."
+            )
+
     def _changed(self, stored: Recording, now: str) -> OrrayError:
         camera = f", camera {stored.camera!r}," if stored.camera else ""
         return OrrayError(
@@ -130,6 +159,7 @@ class Revision:
         """Labels that were offered before are not news, and so do not undo a later correction."""
         stored, own, listed = by_case(self.before.labels()), by_case(self.draft.labels), by_case(table)
         recordings, index = by_case(self.recordings.values()), self.before.index
+        held, offered = _views(index.recordings), _views(job.recording for job in self.draft.jobs)
         labels, changed, kept = [], [], []
         for case in sorted(recordings):
             last = self.entries.get(case, Entry(since=len(index.history)))
@@ -139,7 +169,14 @@ class Revision:
                 table=digest(sorted(listed[case])) if listed[case] else last.table,
                 zero=self.extents[case].zero if case in self.extents else last.zero,
             )
-            current = sorted(own[case] if entry.own != last.own else stored[case])
+            current = sorted(stored[case])
+            if entry.own != last.own:
+                # A camera that joins the case is no news of the others.
+                known = sorted(each for each in own[case] if covered(held[case], each.camera, each.person))
+                if known and digest(known) != last.own:
+                    current = corrected(current, own[case], recordings[case], offered[case])
+                else:
+                    current = corrected(current, [*{*own[case]} - {*known}], recordings[case])
             if listed[case]:
                 wanted = corrected(current, listed[case], recordings[case])
                 if (entry.own, entry.table) != (last.own, last.table):
@@ -170,10 +207,10 @@ class Revision:
         groups |= {name: case.group or groups.get(name, "") for name, case in draft.cases.items()}
         masked = {each.case for each in self.recordings.values() if "mask" in each.streams}
         annotated = set(groups) if draws_all else masked | {label.case for label in self.labels}
-        if not (annotated or given or stored):
+        if groups and not (annotated or given or stored):
             self.notes.append(
                 "No case has labels, so all will train, for good. To hold some out for labels that are "
-                "still to come, ingest with --draw all."
+                "still to come, ingest into a new --out with --draw all."
             )
         if stored and (added := draft.cases.keys() - stored.keys()):
             self.notes.append(f"Adding {some(added)}.")

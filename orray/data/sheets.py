@@ -1,5 +1,6 @@
 """The rows of text in a table's file: delimited text, an XLSX workbook or JSON."""
 
+import codecs
 import csv
 import io
 import os
@@ -51,8 +52,10 @@ def read_bytes(uri: str, limit: int) -> bytes:
 
 
 def read_text(uri: str, limit: int = MAX_BYTES) -> str:
+    content = read_bytes(uri, limit)
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # Excel's "Unicode text".
     try:
-        return read_bytes(uri, limit).decode("utf-8-sig")
+        return content.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError:
         raise OrrayError(f"{uri} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from None
 

@@ -1,5 +1,6 @@
 """A table as people and spreadsheets save it: its header, rows, numbers and times."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from orray.errors import OrrayError
 
 HEADER_WITHIN = 20
 NAME_COLUMNS = ("case", "camera", "person", "group", "label")
+_CASE_ID = re.compile("case[-_ ]?id")
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,10 @@ class Table:
 
     @cached_property
     def columns(self) -> list[str]:
-        """In lower case, and with `Start (ms)` as `start` and `Frame` as `time`."""
+        """In lower case, and with `Start (ms)` as `start`, `Frame` as `time` and `Case ID` as `case`."""
         roles = {place: role for role, (place, _) in self.timed.items()}
-        return [roles.get(place) or name.lower() for place, name in enumerate(self.header)]
+        names = [roles.get(place) or name.lower() for place, name in enumerate(self.header)]
+        return names if "case" in names else ["case" if _CASE_ID.fullmatch(it) else it for it in names]
 
     def check_spelling(self, known: tuple[str, ...]) -> None:
         """Other columns are ignored, but ignoring a misspelt `split` or `time` would leak or shift data."""
@@ -152,9 +155,6 @@ class Table:
         if fps is None:
             raise self.fault(line, f"the {column} is in frames. Give their rate with --frame-rate")
         return Moment(self.number(line, column, cell, "a frame number") / fps, "elapsed")
-
-    def seconds(self, line: int, column: str, cell: str) -> float:
-        return self.moment(line, column, cell).seconds
 
     @cached_property
     def _has_decimal_commas(self) -> bool:

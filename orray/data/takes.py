@@ -104,6 +104,9 @@ class Manifest:
             raise self.fault(line, f"case {case!r} is in both group {self.groups[case]!r} and {group!r}")
         return True
 
+    def note_rate(self, rate: float) -> None:
+        self.notes.append(f"Taking the images to come at {rate:g} a second. If not, give --frame-rate.")
+
     def check_cameras(self) -> None:
         """A camera has images, or a video, or one video each of intensity and depth."""
         filmed = ("video", "intensity", "depth")

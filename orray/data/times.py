@@ -10,7 +10,7 @@ DAY = 86_400
 Unit = Literal["s", "ms", "us", "ns", "min", "frames", "mm:ss", "elapsed", "clock"]
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60}
 
-_ROLES = {"start": "start|begin", "end": "end|stop|finish", "time": "time"}
+_ROLES = {"start": "start|begin|from", "end": "end|stop|finish|to", "time": "time"}
 _UNITS: dict[Unit, str] = {
     "s": "s|secs?|seconds?",
     "ms": "ms|msecs?|millis|milliseconds?",

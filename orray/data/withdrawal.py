@@ -37,12 +37,19 @@ def withdraw_cases(dataset: Dataset, names: Collection[str]) -> Dataset:
         if name in index.cases
     }
     entries = {name: entry for name, entry in ledger.entries.items() if name not in names}
+    settings = {
+        flag: {key: own for key, own in value.items() if key.rpartition("/")[0] not in names}
+        if isinstance(value, dict)  # By CASE/CAMERA.
+        else value
+        for flag, value in ledger.settings.items()
+    }
+    changes = {"entries": entries, "settings": settings, "withdrawn": ledger.withdrawn | held}
     dataset = commit(
         dataset,
         [label for label in dataset.labels() if label.case not in names],
         cases={name: case for name, case in index.cases.items() if name not in names},
         recordings=[each for each in index.recordings if each.case not in names],
-        ledger=ledger.model_copy(update={"entries": entries, "withdrawn": ledger.withdrawn | held}),
+        ledger=ledger.model_copy(update=changes),
     )
     erase_withdrawn(dataset)
     return dataset

@@ -16,18 +16,18 @@ from orray.data.decoding import Decoding
 from orray.data.ingest import draft_manifest
 from orray.data.jigsaws import draft_jigsaws
 from orray.data.layouts.cholec80 import add_cholec80
-from orray.data.layouts.folders import MVOR, add_matches
+from orray.data.layouts.folders import MVOR, add_matches, add_recording
 from orray.data.layouts.rooms import add_4d_or, add_mm_or
 from orray.data.manifest import find_manifest, read_manifest
 from orray.data.revision import Revision, some
 from orray.data.spellings import Spellings
-from orray.data.takes import Manifest
+from orray.data.takes import VIDEO_ENDINGS, Manifest
 from orray.data.withdrawal import Withdrawn
 from orray.data.writer import Draft, check_unused, is_written, write_dataset
 from orray.engine import lease
 from orray.engine.allocator import keep_freed_memory
 from orray.errors import OrrayError, suggestion
-from orray.pipelines.ingest_config import BY_NAME, REMEMBERED, IngestConfig
+from orray.pipelines.ingest_config import BY_NAME, IngestConfig
 from orray.pipelines.placement import check_lasting, mapper
 from orray.pipelines.progress import say
 
@@ -41,9 +41,9 @@ def ingest(source: storage.Location, out: storage.Location, **settings: Any) -> 
     config = IngestConfig.parse(settings | pairs, {"source": source, "out": out})
     config.check_layout()
     check_lasting(config.out)
-    before, given = _stored(config.out), config.model_fields_set
+    before = _stored(config.out)
     ledger = before.index.ledger
-    if kept := {name: value for name, value in ledger.settings.items() if name not in given}:
+    if kept := config.kept(ledger.settings):
         say(f"Keeping the dataset's own {', '.join(name.replace('_', '-') for name in kept)}.")
     asked, config = config, IngestConfig.model_validate(dict(config) | kept)
 
@@ -59,13 +59,13 @@ def ingest(source: storage.Location, out: storage.Location, **settings: Any) -> 
         else []
     )
     revision = Revision(before, draft, table, config.replace or (), config.draw == "all")
-    first = config.model_dump(mode="json", include=set(REMEMBERED), exclude_defaults=True)
+    whole = {each.key for each in before.index.recordings} <= {job.recording.key for job in draft.jobs}
     placed = mapper(config.engine, config.out, draft.inputs) if revision.decodes else nullcontext(map)
     keep_freed_memory()
     with revising(before), placed as map_jobs:
         origins = sorted({*ledger.origins, origin})
         dataset = revision.write(
-            map_jobs, origins=origins, settings=ledger.settings if ledger.origins else first
+            map_jobs, origins=origins, settings=config.remembered(ledger.settings, whole)
         )
     for note in (*revision.notes, str(dataset)):
         say(note)
@@ -118,11 +118,11 @@ def draft_source(config: IngestConfig, asked: IngestConfig, before: Dataset) -> 
             manifest = _filled(manifest, config, rate)
             names = manifest.camera_names() | {""}
             for name in sorted({*(asked.offset or ()), *(asked.depth_scale or ())} - names):
-                if name.partition("/")[0] not in manifest.skipped:
+                if name.rpartition("/")[0] not in manifest.skipped:
                     raise OrrayError(f"{config.source} has no camera {name!r}.{suggestion(name, names)}")
             manifest.shift(config.offset or {})
             people = People(manifest, config.fps, Conventions(config.skeleton, config.unit, _UP[config.up]))
-            draft = draft_manifest(manifest, people, decoding, rate, config.label)
+            draft = draft_manifest(manifest, people, decoding, config.frame_rate, config.label)
             manifest.notes += people.notes.values()
     for note in manifest.notes:
         say(note)
@@ -147,6 +147,8 @@ def _filled(manifest: Manifest, config: IngestConfig, rate: float | None) -> Man
             return folder_manifest(config.source, layout, manifest.withdrawn)
         case _ if config.pattern:
             add_matches(manifest, config.pattern, config.streams or {}, rate, config.fps)
+        case _ if config.source.lower().endswith(VIDEO_ENDINGS):
+            add_recording(manifest, "video")
         case _:
             return read_manifest(find_manifest(config.source), rate, manifest.withdrawn)
     return manifest

@@ -15,8 +15,9 @@ from orray.errors import OrrayError
 
 FOLDERS = ("4d-or", "mm-or", "mvor", "cholec80")
 LAYOUTS = ("manifest", *FOLDERS, "jigsaws", "utd-mhad", "utkinect", *SUFFIXES)
-BY_NAME = ("streams", "depth_scale", "offset")
-# A dataset's later ingests take these from its first, unless they are given.
+BY_CAMERA = ("depth_scale", "offset")
+BY_NAME = ("streams", *BY_CAMERA)
+# A dataset keeps these for its later ingests.
 REMEMBERED = (
     "size",
     "fps",
@@ -59,7 +60,7 @@ ByName = BeforeValidator(_by_name)
 
 class IngestConfig(Config):
     source: Uri
-    """The manifest or the folder that holds it; with a pattern or a layout, the folder of the files."""
+    """A manifest, its folder, or one video; with a pattern or a layout, the folder of the files."""
     out: Uri
     """Where the dataset goes. One that is there already is brought up to date."""
     layout: Literal[*LAYOUTS] = "manifest"  # type: ignore[valid-type]
@@ -97,12 +98,28 @@ class IngestConfig(Config):
     """With true, joins a source to a dataset with which it has no case in common."""
     engine: Engine = "ray"
 
+    def kept(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """The `stored` settings that still hold. A value for one camera leaves the others theirs."""
+        kept = {name: value for name, value in stored.items() if name not in self.model_fields_set}
+        for name in BY_CAMERA:
+            if (own := getattr(self, name)) and "" not in own and stored.get(name, {}).keys() - own.keys():
+                kept[name] = stored[name] | own
+        return kept
+
+    def remembered(self, stored: dict[str, Any], whole: bool) -> dict[str, Any]:
+        """For the next ingest: these settings if they give the `whole` dataset, or else those by name."""
+        own = self.model_dump(mode="json", include=set(REMEMBERED), exclude_defaults=True)
+        named = {name: {key: it for key, it in own.get(name, {}).items() if key} for name in BY_CAMERA}
+        return (
+            own if whole else stored | {name: stored.get(name, {}) | it for name, it in named.items() if it}
+        )
+
     def check_layout(self) -> None:
         for flag, layouts in _ONLY_WITH.items():
             if self.layout not in layouts and getattr(self, flag) != IngestConfig.model_fields[flag].default:
-                fix = (
-                    "Ingest it, then use `orray relabel`." if flag == "labels" else "It settles that itself."
-                )
+                fix = "Ingest it, then use `orray relabel`." if flag == "labels" else "Leave it out."
+                if flag == "frame_rate" and self.layout in SUFFIXES:
+                    fix = "Give the rate of tracks with --fps."
                 raise OrrayError(
                     f"--{flag.replace('_', '-')} does not go with the layout {self.layout}. {fix}"
                 )

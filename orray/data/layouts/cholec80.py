@@ -49,7 +49,7 @@ def add_cholec80(manifest: Manifest) -> None:
                 manifest.sensors[case] = _read_tools(tools.uri)
 
 
-def _read(uri: str, allowed: set[str]) -> tuple[list[str], list[float], list[list[str]]]:
+def _read(uri: str, allowed: str) -> tuple[list[str], list[float], list[list[str]]]:
     """The names after `Frame` in the header, if there is one, then each row's time and other cells."""
     rows = list(spaced_fields(uri))
     header = rows.pop(0)[1] if rows and rows[0][1][0].lower() == "frame" else []
@@ -57,7 +57,11 @@ def _read(uri: str, allowed: set[str]) -> tuple[list[str], list[float], list[lis
         raise OrrayError(f"{uri} is empty.")
     times: list[float] = []
     for line, (frame, *cells) in rows:
-        if not frame.isdecimal() or len(cells) != max(len(header) - 1, 1) or not allowed.issuperset(cells):
+        if (
+            not frame.isdecimal()
+            or len(cells) != max(len(header) - 1, 1)
+            or not re.fullmatch(allowed, " ".join(cells))
+        ):
             raise line_fault(
                 uri, line, f"{' '.join([frame, *cells])!r} is not a frame number and its annotation"
             )
@@ -68,11 +72,13 @@ def _read(uri: str, allowed: set[str]) -> tuple[list[str], list[float], list[lis
 
 
 def _read_phases(uri: str, case: str) -> Iterator[Interval]:
-    names = {key: name for number, name in enumerate(PHASES) for key in (name, str(number))}
-    _, times, rows = _read(uri, set(names))
-    return frame_intervals(case, "", times, [names[row[0]] for row in rows], typical_period(times, 1 / RATE))
+    """Other names than Cholec80's are kept, as labs use its layout for their own phases."""
+    names = {key: name for number, name in enumerate(PHASES) for key in (name.lower(), str(number))}
+    _, times, rows = _read(uri, r"[0-6]|[^\W\d].*")
+    phases = [names.get(name.lower(), name) for (name,) in rows]
+    return frame_intervals(case, "", times, phases, typical_period(times, 1 / RATE))
 
 
 def _read_tools(uri: str) -> Sensors:
-    tools, times, rows = _read(uri, {"0", "1"})
+    tools, times, rows = _read(uri, "[01]( [01])*")
     return Sensors(np.array(times), np.array(rows, np.float32), tools or ["tool"])

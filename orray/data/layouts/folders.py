@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from unicodedata import normalize
 
+from orray import storage
 from orray.data.layouts.files import File, add_frames, files_under, natural
 from orray.data.layouts.pattern import PER_SECOND, Pattern, stream_of
 from orray.data.takes import VIDEO_ENDINGS, LabelTable, Manifest, Take
@@ -13,6 +14,7 @@ from orray.errors import OrrayError
 
 MVOR = "{case}/{camera}/{stream}/{frame}.png"
 DATES_FROM = 1e8  # Seconds. No recording lasts three years, so such times count from 1970.
+DATES_UNTIL = 1e10  # The year 2286.
 
 
 class _Match(NamedTuple):
@@ -31,7 +33,12 @@ def add_matches(
     for case, cameras in _match(manifest, pattern, streams, frame_rate or 1).items():
         times = [each.time for matches in cameras.values() for each in matches if each.time is not None]
         if timed and min(times) > DATES_FROM:
-            start = min(times)
+            if (start := min(times)) > DATES_UNTIL:
+                raise manifest.fault(
+                    0,
+                    f"the times of case {case!r} come to {start:.0f} s, which is centuries after 1970. "
+                    "Name their unit, as in {time_ms}. For dates and times of day, use a manifest",
+                )
             for matches in cameras.values():
                 matches[:] = [each._replace(time=round((each.time or 0) - start, 6)) for each in matches]
         if all(each.stream == "labels" for matches in cameras.values() for each in matches):
@@ -43,10 +50,16 @@ def add_matches(
                     manifest, (case, camera), _by_time(stills, frame_rate or 1), not timed, fps, labels
                 )
     if not timed and manifest.frames:
-        manifest.notes.append(
-            f"Taking the images to come at {frame_rate or 1:g} a second. If not, give --frame-rate."
-        )
+        manifest.note_rate(frame_rate or 1)
     manifest.check_cameras()
+
+
+def add_recording(manifest: Manifest, stream: str) -> None:
+    """The source is one file, and its name that of the case."""
+    folder, name = posixpath.split(manifest.uri)
+    case, stamp = normalize("NFC", posixpath.splitext(name)[0]), storage.listing(folder).get(name, "")
+    if manifest.admit(case):
+        manifest.takes.append(Take(0, stream, case, "", 0, manifest.uri, stamp))
 
 
 def _match(
