@@ -160,6 +160,18 @@ def test_a_camera_that_joins_or_leaves_the_source_takes_no_other_labels_along(tm
     assert spans(run(tmp_path, head + north.replace("cut", "") + south)) == [("a", "south", 0, 1, "cut")]
 
 
+def test_labels_of_people_do_not_cost_the_scene_its_own(tmp_path):
+    listed(tmp_path, "a")
+    np.save(tmp_path / "ana.npy", np.ones((30, 4, 3)))
+    run(tmp_path, scene := "case,person,label,depth,joints\na,,cut,a.png,\n")
+    dataset = run(tmp_path, scene + "a,Ana,walk,,ana.npy")
+    assert [(it.person, it.label) for it in dataset.labels()] == [("", "cut"), ("Ana", "walk")]
+    with pytest.raises(OrrayError, match="'cut' of case 'a' is of the scene"):
+        orray.relabel(dataset.uri, table(tmp_path, "a,,Ana,0,1,look,"))
+    fixed = orray.relabel(dataset.uri, table(tmp_path, "a,,Ana,0,1,look,", "a,,,0,1,cut,"))
+    assert [it.label for it in fixed.labels()] == ["cut", "look"]
+
+
 def test_a_renamed_case_is_refused_and_a_copy_in_another_split_is_named(tmp_path, capsys):
     listed(tmp_path, "a")
     first = run(tmp_path, "case,split,depth\nop1,test,a.png")

@@ -27,13 +27,19 @@ def corrected(
 ) -> list[Interval]:
     """One case's labels. Cameras and people keep theirs unless they are in `table`, or `cleared`."""
     views = {(each.camera, each.person) for each in recordings}
+    scenes = {(each.camera, each.person) for each in recordings if each.kind != "joints"}
     replaced = {*cleared, *(view for each in table for view in covered(views, each.camera, each.person))}
     labels = set(table)
     for label in stored:
         if (own := covered(views, label.camera, label.person)) and not own & replaced:
             labels.add(label)
         else:
-            others = (view for view in own if not covered(views, *view) & replaced)
+            others = {view for view in own if not covered(views, *view) & replaced}
+            if own & scenes - replaced and not others & scenes and all(each.person for each in table):
+                raise OrrayError(
+                    f"The label {label.label!r} of case {label.case!r} is of the scene and its people, "
+                    "and these labels are of single people. Add the scene's to them, with an empty person."
+                )
             labels |= {label._replace(camera=camera, person=person) for camera, person in others}
     return sorted(labels)
 

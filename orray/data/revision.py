@@ -176,7 +176,7 @@ class Revision:
                 if known and digest(known) != last.own:
                     current = corrected(current, own[case], recordings[case], offered[case])
                 else:
-                    current = corrected(current, [*{*own[case]} - {*known}], recordings[case])
+                    current = sorted({*current, *{*own[case]} - {*known}})
             if listed[case]:
                 wanted = corrected(current, listed[case], recordings[case])
                 if (entry.own, entry.table) != (last.own, last.table):
