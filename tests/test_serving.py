@@ -25,6 +25,7 @@ from orray.cli import main
 from orray.data.dataset import Dataset
 from orray.evaluation.activity import stream_timelines
 from orray.evaluation.masks import confusion
+from orray.evaluation.people import read_people
 from orray.models.folding import settle
 from orray.ops.settled import SettledConv
 from orray.pipelines.serving.masks import safe_name
@@ -246,6 +247,27 @@ def test_a_lone_table_and_a_pattern_need_no_manifest(work):
     found = orray.load(work / "tuned").predict(work / "raw", pattern="{case}-{time}-{stream}.png")[3]
     expected = assert_as_in_training(orray.load(work / "tuned").predict(work / "data"), work / "tuned")
     np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-5)
+
+
+def test_a_faster_camera_gives_clips_of_the_same_length(work):
+    rows = [row for row in table(work / "raw/manifest.csv") if row["case"] == TESTED and row["time"]]
+    faster = [row | {"time": float(row["time"]) + late} for row in rows[:20] for late in (0, 0.25)]
+    model = orray.load(work / "tuned")
+    (expected,) = model.predict(write_table(work / "raw/slow.csv", rows[:20]))
+    (found,) = model.predict(write_table(work / "raw/fast.csv", faster))
+    np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-5)
+
+
+def test_an_action_bundle_repeats_its_run(tmp_path):
+    data = orray.simulate("mesh", tmp_path / "data", cases=3, seconds=20, fps=5, engine="local").uri
+    tiny = {"network": {"width": 8, "depth": 1}, "train": {"steps": 2}, "body": {"frames": 8, "poses": "arm"}}
+    orray.finetune(data, tmp_path / "run", "mesh-action", **tiny, **LOCAL)
+    found = orray.load(orray.export(tmp_path / "run", tmp_path / "bundle")).predict(data)
+    labels = {(each.case, each.person): each.labels.tolist() for each in found}
+    expected = list(read_people(str(tmp_path / "run/timelines.parquet")))
+    assert (
+        [labels[it.case, it.person] for it in expected] == [it.prediction.tolist() for it in expected] != []
+    )
 
 
 def test_what_cannot_be_predicted_is_refused_before_anything_is_written(work, videos, pairs, tmp_path):

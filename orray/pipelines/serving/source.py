@@ -1,6 +1,5 @@
 """What `--data` names: a dataset, or raw files, which are read as the model's training data was."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +13,10 @@ from orray.data.corrections import by_case
 from orray.data.dataset import Dataset, Index
 from orray.data.decoding import Decoding
 from orray.data.ingest import draft_manifest
+from orray.data.layouts.folders import add_recording
 from orray.data.sheets import TABLE_ENDINGS
 from orray.data.table import Table
-from orray.data.takes import VIDEO_ENDINGS, Manifest, Take
+from orray.data.takes import VIDEO_ENDINGS, Manifest
 from orray.data.writer import Draft, ShardJob, by_recording
 from orray.errors import OrrayError
 from orray.pipelines.ingest import draft_source
@@ -32,7 +32,7 @@ AutoEngine = Annotated[
 _FLAGS: dict[str, Any] = {
     name: (Annotated[field.rebuild_annotation() | None, Field(description=field.description)], None)
     for name, field in IngestConfig.model_fields.items()
-    if name in ("layout", "pattern", "streams", *REMEMBERED)
+    if name in ("layout", "pattern", "streams", *REMEMBERED) and name != "draw"
 }
 # Ingest's own flags. One that is not given is as it was for the training data.
 RawConfig: Any = create_model("RawConfig", __base__=Config, **_FLAGS)
@@ -91,18 +91,15 @@ def _draft(uri: str, flags: dict[str, Any], trained: dict[str, Any], streams: Se
         )
     asked = IngestConfig.model_validate(flags | {"source": uri, "out": "/"})
     asked.check_layout()
-    if kept := {name: value for name, value in trained.items() if name not in flags and value}:
+    if kept := {name: value for name, value in asked.kept(trained).items() if value}:
         say(f"As for the training data: {', '.join(f'{name} {value}' for name, value in kept.items())}.")
     config = IngestConfig.model_validate(dict(asked) | kept)
     if not (stream := _lone_stream(config, streams)):
         return draft_source(config, asked, Dataset.empty(uri))[0]
-    folder, name = posixpath.split(uri)
-    manifest, case = Manifest(uri), posixpath.splitext(name)[0]
-    manifest.admit(case)
-    manifest.takes.append(Take(0, stream, case, "", 0, uri, storage.listing(folder)[name]))
+    add_recording(manifest := Manifest(uri), stream)
     manifest.shift(asked.offset or {})
     decoding = Decoding(config.size, config.fps, config.depth_scale or {}, config.depth_range)
-    return draft_manifest(manifest, (), decoding, config.frame_rate or config.fps, config.label)
+    return draft_manifest(manifest, (), decoding, config.frame_rate, config.label)
 
 
 def _lone_stream(config: IngestConfig, streams: Sequence[str]) -> str | None:
