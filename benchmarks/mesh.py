@@ -14,7 +14,7 @@ from orray.data.shards import Rows, read_shard
 from orray.data.track_clips import clip_times
 from orray.data.tracks import resample
 from orray.evaluation.people import NO_DATA, TIMELINES, read_people
-from orray.pipelines.predict import load_actions, predict
+from orray.pipelines.predict import predict
 from orray.pipelines.recognition import smoothed
 
 SECONDS = 3600
@@ -46,8 +46,8 @@ def timelines(_, seconds=SECONDS):
 
 def clip_by_clip(run, data, people):
     """The same model and windows. Each track is read once, and the loop is told where the gaps are."""
-    (model, config), dataset = load_actions(run), Dataset.open(data)
-    body, half = model.encoder.embedding.body, model.window / 2
+    loaded, dataset = orray.load(run), Dataset.open(data)
+    model, config, body, half = loaded.method, loaded.config, loaded.body, loaded.method.window / 2
     offsets = clip_times(-half, half, config.body.frames)
     for recording, person in zip(dataset.index.recordings, people, strict=True):
         middles = person.time[seen := person.prediction != NO_DATA]

@@ -147,6 +147,16 @@ def test_a_joint_that_is_never_seen_blanks_only_itself(raw):
     assert embedded[2:].std() == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.parametrize("raw", [False, True])
+def test_one_wild_value_does_not_set_the_statistics(raw):
+    joints, gains = torch.randn(40, 8, 24, 3), []
+    for value in (0, -9999):
+        joints[3, 5, 7] = value
+        (embedding := MeshEmbedding(Body(tuple(SMPL), (), upright=True), raw)).fit({"joints": joints})
+        gains.append(embedding.gain)
+    torch.testing.assert_close(*gains, rtol=0.02, atol=0)
+
+
 def test_the_mixer_mixes_over_time_and_then_over_the_embedding():
     mixer, tokens = (
         Mixer(frames=5, embedding=7, hidden=6, depth=1).double(),

@@ -133,6 +133,12 @@ def test_uncut_recordings_give_a_timeline_for_each_person_and_frame_accuracy(sta
     assert page.count("<svg ") == 4 and "Simulated data" in page and "F1@50" not in page
 
 
+def test_a_model_that_turns_the_pelvis_can_be_exported(staff, tmp_path):
+    orray.finetune(staff, tmp_path / "run", "mesh-action", **TINY, body={"poses": "pelvic"})
+    orray.export(tmp_path / "run", tmp_path / "bundle")  # Which compares the graph's answers with torch's.
+    assert (tmp_path / "bundle/actions.onnx").exists()
+
+
 def test_test_cases_do_not_touch_the_weights(gestures, tmp_path):
     for name, data in {"one": gestures, "other": write_gestures(tmp_path / "data", test_seed=2)}.items():
         orray.pretrain(data, tmp_path / f"{name}-start", "mesh-pretrain", **SMALL, steps=3, batch_size=4)
@@ -159,10 +165,30 @@ def test_pretraining_learns_and_fine_tuning_starts_from_it(gestures, tmp_path):
     ]:
         with pytest.raises(orray.OrrayError, match=message):
             orray.finetune(gestures, tmp_path / "refused", "mesh-action", **still | settings)
-    with pytest.raises(orray.OrrayError, match="the only kind that can predict"):
+    with pytest.raises(orray.OrrayError, match="Once fine-tuned"):
         predict(start, gestures, tmp_path / "refused")
     with pytest.raises(orray.OrrayError, match="gives no embeddings"):
         orray.load(start)
+
+
+def test_a_frozen_network_keeps_its_weights(gestures, taught, tmp_path):
+    orray.finetune(gestures, tmp_path, "mesh-action", **TINY, init=taught, frozen=True)
+    first, second = (Run(str(run)).chosen()["method"] for run in (taught, tmp_path))
+    assert torch.equal(first["encoder.members.0.stem.weight"], second["encoder.members.0.stem.weight"])
+
+
+def test_an_untaught_class_and_divided_clips_are_pointed_out(tmp_path, capsys):
+    cases, labels, jobs = {}, [], []
+    for case, label, split in [("a", "up", "train"), ("b", "<across>", "train"), ("c", "=forth", "test")]:
+        cases[case] = Case(split=split)
+        labels.append(Interval(case, "", "", 0, 9.5, label))
+        jobs += track_jobs(plain(np.arange(95) / 10, waving(np.random.default_rng(0), [label] * 95)), case)
+    data = write_dataset(Draft(cases, labels, jobs), str(tmp_path / "data")).uri
+    assert orray.finetune(data, tmp_path / "run", "mesh-action", **TINY)["metrics"]["accuracy"] == 0
+    said = capsys.readouterr().err
+    assert "No training clip shows '=forth'" in said and "give --body.seconds 10." in said
+    orray.finetune(data, tmp_path / "whole", "mesh-action", **TINY | {"body.seconds": 10})
+    assert "are cut" not in (said := capsys.readouterr().err) and "on 2 clips" in said
 
 
 def test_cross_validation_tests_every_case_once(gestures, tmp_path):

@@ -12,6 +12,7 @@ from orray.models.stance import Stance, facing
 Streams = dict[str, Tensor]  # Each is (N, values, parts, T): 3 values for a position, 9 for a rotation.
 VALUES = {"joints": 3, "poses": 9}
 LEAST_SPREAD = 1e-6
+WILD = 100  # A clip that reaches this many times as far as the median one holds a glitch, such as -9999.
 
 
 class MeshEmbedding(nn.Module):
@@ -47,6 +48,9 @@ class MeshEmbedding(nn.Module):
 
     def fit(self, batch: Mapping[str, Tensor]) -> None:
         """Each value gets its own mean, but a group shares its spread, so that a still joint stays quiet."""
+        if self.body.joints:
+            tame = _tame(batch["joints"])
+            batch = {name: batch[name][tame] for name in self.body.streams}
         if self.body.joints and not self.raw:
             self.stance.fit(_time_last(batch["joints"]))
         groups = self._groups(self._streams(batch))
@@ -63,9 +67,10 @@ class MeshEmbedding(nn.Module):
         if self.body.joints:
             streams["joints"] = self.stance(streams["joints"])
         if self.body.turns_pelvis:
-            orientation = streams["poses"][:, :, 0].unflatten(1, (3, 3))  # Its first column points left.
+            pelvis, others = streams["poses"][:, :, :1], streams["poses"][:, :, 1:]
+            orientation = pelvis.reshape(-1, 3, 3, pelvis.shape[-1])  # Its first column points left.
             turned = facing(orientation[:, :, 0].mean(-1)) @ orientation.flatten(2)
-            orientation.copy_(turned.view_as(orientation))
+            streams["poses"] = torch.cat([turned.view_as(pelvis), others], 2)
         return streams
 
     def _groups(self, streams: Streams) -> list[Tensor]:
@@ -78,6 +83,12 @@ class MeshEmbedding(nn.Module):
             posture = values - values.nanmean(2, keepdim=True) if name == "joints" else values
             groups += [posture, values - values.mean(-1, keepdim=True), values.diff(prepend=values[..., :1])]
         return [group.flatten(1, 2) for group in groups]
+
+
+def _tame(joints: Tensor) -> Tensor:
+    """Which clips (N,) of (N, T, J, 3) may set the statistics. A single wild one would silence the rest."""
+    reach = (joints - joints.nanmean((1, 2), keepdim=True)).nan_to_num(0).abs().amax((1, 2, 3))
+    return reach <= WILD * reach.median()
 
 
 def _time_last(clips: Tensor) -> Tensor:

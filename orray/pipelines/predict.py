@@ -88,7 +88,3 @@ def _write(run: Run, model: Model, predictions: Sequence[Prediction]) -> dict[st
         return {"timelines": times}
     write_clips(run.path(CLIPS), [clip for each in predictions for clip in each.clips], model.classes)
     return {"people": times}
-
-
-def load_actions(uri: str) -> tuple[Any, Any]:
-    return (model := load(uri)).method, model.config

@@ -1,9 +1,10 @@
 """Applies an action model to tracked people: to clips, and through a sliding window to whole tracks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,6 @@ from orray.data.shards import read_shard
 from orray.data.timelines import Clock
 from orray.data.track_clips import clip_times
 from orray.data.tracks import TrackReader, resample
-from orray.engine.run import Run
 from orray.evaluation.actions import Clip
 from orray.evaluation.people import NO_DATA, PersonTimeline
 from orray.evaluation.scores import widen
@@ -27,9 +27,8 @@ from orray.pipelines.finetuning.config import FinetuneConfig
 BATCH = 64  # Clips. The activations of more would not stay in a core's cache.
 
 
-def restored(config: FinetuneConfig, run: Run) -> ActionClassifier:
-    """The model that a run, or one of its folds, has trained: on the CPU, in evaluation mode."""
-    weights = run.chosen()["method"]
+def restored(config: FinetuneConfig, weights: Mapping[str, Any]) -> ActionClassifier:
+    """The model with the `weights` that a run has trained: on the CPU, in evaluation mode."""
     encoder = MotionEncoder(config.network, stored_body(weights), config.body.frames)
     model = ActionClassifier(
         encoder, **weights["_extra_state"], config=config.action, distortion=config.distortion

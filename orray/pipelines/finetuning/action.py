@@ -24,6 +24,7 @@ from orray.methods.actions import ActionClassifier
 from orray.methods.base import Method
 from orray.pipelines.finetuning.config import Assignment, FinetuneConfig, across_folds
 from orray.pipelines.motion_start import MotionStart, built_on
+from orray.pipelines.progress import say
 from orray.pipelines.recognition import Recogniser, restored
 from orray.pipelines.training import train_stage
 
@@ -100,14 +101,29 @@ def fit(work: Assignment, start: MotionStart) -> Outcome:
                 f"No label of case {cases[0]!r}, or of any other {role} case, meets its person's track. "
                 "Check that labels and tracks count seconds on one clock."
             )
+    _warn(data, labelled, fold.test)
     _train(work, start, data, labelled)
     # On a cluster, this process need not have the GPU that the workers had.
-    model = restored(config, work.run).to(hardware.local_device("cpu" if config.device == "cpu" else "auto"))
+    device = hardware.local_device("cpu" if config.device == "cpu" else "auto")
+    model = restored(config, work.run.chosen()["method"]).to(device)
     recogniser, people = data.recogniser(model), [] if data.cut else data.people(fold.test)
     timelines = [recogniser.timeline(track, data.intervals[track]) for track in people]
     validation = work.run.last_row().get("validation")
     clips = data.classify(fold.test, model)
     return Outcome(clips, timelines, config.action.rate, data.classes, validation, len(labelled))
+
+
+def _warn(data: Labelled, training: Sequence[str], test: Sequence[str]) -> None:
+    """Of what lowers the scores, however well the model trains."""
+    taught, tested = data.clips_of(training), data.clips_of(test)
+    if untaught := [data.classes[label] for label in np.setdiff1d(tested["label"], taught["label"])]:
+        say(f"No training clip shows {', '.join(map(repr, untaught))}, so such test clips count as wrong.")
+    if data.cut and (divided := np.count_nonzero(np.bincount(taught["track"]) > 1)):
+        longest = max(np.ptp(data.tracks.outlines[track].spans) for track in taught["track"])
+        say(
+            f"{divided:,} training track(s) are cut into clips of {data.tracks.config.seconds:g} s, so the "
+            f"order of their parts is lost. To keep them whole, give --body.seconds {np.ceil(longest):g}."
+        )
 
 
 def _train(work: Assignment, start: MotionStart, data: Labelled, cases: Sequence[str]) -> None:
@@ -120,7 +136,7 @@ def _train(work: Assignment, start: MotionStart, data: Labelled, cases: Sequence
     method = partial(
         ActionClassifier, classes=classes, window=window, config=config.action, distortion=config.distortion
     )
-    build = partial(built_on, start.encoder(source), method)
+    build = partial(built_on, start.encoder(source).requires_grad_(not config.frozen), method)
     validate = partial(data.validate, work.fold.val) if len(data.clips_of(work.fold.val)) else None
     job = Job(config.train, config.seed, build, source, work.run, validate, keeps_best=False)
     subject = f"a {config.network.name} on {len(clips):,} clips of {len(cases)} case(s)"

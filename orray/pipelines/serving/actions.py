@@ -10,10 +10,8 @@ from orray.data.track_clips import unlabelled_clips
 from orray.data.tracks import TrackReader, Tracks
 from orray.engine.run import Run
 from orray.evaluation.predictions import Prediction
-from orray.methods.actions import ActionClassifier
-from orray.models.motion import MotionEncoder, stored_body
 from orray.pipelines.finetuning.config import FinetuneConfig
-from orray.pipelines.recognition import Recogniser
+from orray.pipelines.recognition import Recogniser, restored
 from orray.pipelines.serving.bundle import Bundle
 from orray.pipelines.serving.cases import CaseReader
 from orray.pipelines.serving.graphs import Graph
@@ -32,12 +30,7 @@ class ActionModel(Model):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle)
         self.config = bundle.config(FinetuneConfig)
-        config, state = self.config, bundle.state()
-        encoder = MotionEncoder(config.network, stored_body(state), config.body.frames)
-        self.method = ActionClassifier(
-            encoder, **state["_extra_state"], config=config.action, distortion=config.distortion
-        )
-        self.method.load_state_dict(state)
+        self.method = restored(self.config, bundle.state())
         self.body = self.method.encoder.embedding.body
         self.streams = tuple(self.body.streams)
         self.networks.append(self.method)
