@@ -52,11 +52,8 @@ class MaskModel(Model):
 
     def apply(self, case: CaseReader, out: str | None) -> Iterator[Prediction]:
         for video in case.having(self.streams):
-            time, rows, limit = (
-                case.time(video),
-                np.arange(video.rows),
-                self.batch_frames(self.config.views.size),
-            )
+            time, rows = case.time(video), np.arange(video.rows)
+            limit = self.batch_frames(self.config.views.size) // 4  # Dilated feature maps stay large.
             found = case.each_batch(
                 partial(self._segment, video, out), video, rows[:, None], self.streams, limit
             )
