@@ -50,9 +50,7 @@ def _draw(prediction: Prediction, classes: int) -> Document:
             {
                 "time": each.time,
                 "image": data_uri(each.jpeg, "jpeg"),
-                "label": None
-                if labels is None
-                else int(labels[max(0, time.searchsorted(each.time, "right") - 1)]),
+                "label": None if labels is None else int(labels[time[1:].searchsorted(each.time, "right")]),
             }
             for each in prediction.thumbnails
         ],
