@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import loading, pretraining, sweeping
+from benchmarks import changepoints, hsmm, loading, mesh, predicting, pretraining, sweeping
 from benchmarks.common import Kitchen
 from benchmarks.settings import SHAPES
 from orray.engine.hardware import has_bf16
@@ -21,6 +21,13 @@ SUITES = {
     "resnet50": pretraining.resnet50,
     "memory": pretraining.memory,
     "sweep": sweeping.frozen,
+    "predict": predicting.predictions,
+    "changepoints": changepoints.detection,
+    "four-hours": changepoints.four_hours,
+    "hsmm": hsmm.inference,
+    "decoding": hsmm.decoding,
+    "hsmm-length": hsmm.scaling,
+    "mesh": mesh.timelines,
 }
 
 

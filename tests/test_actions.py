@@ -184,10 +184,10 @@ def test_an_untaught_class_and_divided_clips_are_pointed_out(tmp_path, capsys):
         labels.append(Interval(case, "", "", 0, 9.5, label))
         jobs += track_jobs(plain(np.arange(95) / 10, waving(np.random.default_rng(0), [label] * 95)), case)
     data = write_dataset(Draft(cases, labels, jobs), str(tmp_path / "data")).uri
-    assert orray.finetune(data, tmp_path / "run", "mesh-action", **TINY)["metrics"]["accuracy"] == 0
+    assert orray.finetune(data, tmp_path / "run", "mesh-paper", **TINY)["metrics"]["accuracy"] == 0
     said = capsys.readouterr().err
-    assert "No training clip shows '=forth'" in said and "give --body.seconds 10." in said
-    orray.finetune(data, tmp_path / "whole", "mesh-action", **TINY | {"body.seconds": 10})
+    assert "No training clip shows '=forth'" in said and "give --body.whole 10." in said
+    orray.finetune(data, tmp_path / "whole", "mesh-action", **TINY)
     assert "are cut" not in (said := capsys.readouterr().err) and "on 2 clips" in said
 
 

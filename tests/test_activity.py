@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 
-import orray
 from orray.config import read_recipe
 from orray.data.dataset import Case, Dataset, Interval, Recording
 from orray.data.regimes import labelled_subset

@@ -161,3 +161,14 @@ def test_the_chain_refuses_a_folder_that_holds_other_things(videos, tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(orray.OrrayError, match=r"other files, such as notes\.txt"):
         orray.chain(tmp_path, data=videos, engine="local")
+
+
+def test_observables_outlast_a_change_of_labels(progress_run, tmp_path):
+    data, marks = write_videos(tmp_path / "data", VIDEO_LENGTHS[:2], sensors=True).uri, tmp_path / "marks"
+    orray.changepoints(progress_run, data, marks, engine="local")
+    (tmp_path / "new.csv").write_text("case,start,end,label\ntrial 0,0,5,before\ntrial 0,5,20,then")
+    orray.relabel(data, tmp_path / "new.csv")
+    assert orray.changepoints(progress_run, data, marks, engine="local").series.keys() == {
+        "trial 0",
+        "trial 1",
+    }

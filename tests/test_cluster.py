@@ -97,9 +97,10 @@ def test_a_killed_job_resumes_on_two_workers_from_s3_to_the_losses_of_one(cluste
         f"jobs/{command}.py",
         *flags(settings | {"data": data, "out": out}),
     ]
-    servers.submit(cluster[2], "--no-wait", "--submission-id", track, *job, cwd=ROOT)
-    wait_for(Run(out).step)
+    servers.submit(cluster[2], "--no-wait", "--submission-id", track, *job, cwd=ROOT).check_returncode()
     client = JobSubmissionClient(cluster[2])
+    wait_for(lambda: Run(out).step() or client.get_job_status(track).is_terminal())
+    assert Run(out).step(), client.get_job_logs(track)
     os.kill(int(client.get_job_info(track).driver_info.pid), signal.SIGKILL)
     wait_for(lambda: client.get_job_status(track).is_terminal() and ray.available_resources().get("CPU") == 2)
     resumed = servers.submit(cluster[2], *job, cwd=ROOT)
@@ -196,6 +197,10 @@ def test_training_makes_do_with_the_free_cpus_and_ctrl_c_is_an_interruption(clus
             process.kill()
             ray.util.remove_placement_group(held)
     assert process.returncode == 130
+
+
+def test_a_map_takes_large_items(cluster):
+    assert list(streams.parallel_map(len, [bytes(3 << 20), b"ab"])) == [3 << 20, 2]
 
 
 def numbered_blocks(folder, count):

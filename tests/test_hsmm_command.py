@@ -150,7 +150,7 @@ def test_learned_observables_help_and_may_not_have_seen_the_test_cases(trials, t
         rinsing = np.array([[each.label == "=rinse"] for each in own])
         series[f"t{case}"] = Series(np.array([each.start for each in own]), rinsing)
 
-    def run(name, cases=("t0",), fingerprint=dataset.index.fingerprint):
+    def run(name, cases=("t0",), fingerprint=dataset.index.unlabelled_fingerprint):
         Observables(("rinsing",), (2,), series, cases, fingerprint).write(tmp_path / name)
         return orray.hsmm(
             trials, tmp_path / f"{name}-run", observables=tmp_path / name, sensors={"channels": "pedal"}

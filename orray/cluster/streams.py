@@ -39,12 +39,14 @@ def parallel_map[T](function: Callable[[Any], T], items: Sequence[Any], gpu: boo
     shared = ray.put(function)  # It may hold a model.
     # Enough tasks to balance the load, but not one for each of thousands of tiny items.
     size = min(32, -(-len(items) // (16 * int(ray.cluster_resources().get("CPU", 1)))))
-    parts = [partial(_apply, [shared], items[start : start + size]) for start in range(0, len(items), size)]
+    # By reference, as Ray Data cannot take a task whose own pickle passes a megabyte.
+    parts = [partial(_apply, [shared, ray.put(items[at : at + size])]) for at in range(0, len(items), size)]
     return _items(_dataset(parts, num_cpus=1, num_gpus=int(gpu)))
 
 
-def _apply(shared: list[ray.ObjectRef], items: Sequence[Any]) -> Iterator[Any]:
-    return map(ray.get(shared[0]), items)
+def _apply(stored: list[ray.ObjectRef]) -> Iterator[Any]:
+    function, items = ray.get(stored)
+    return map(function, items)
 
 
 class _Rest(ExecutionCallback):

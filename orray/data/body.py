@@ -32,6 +32,8 @@ class BodyConfig(Config):
     """Groups or joints to leave out of both."""
     seconds: float = Field(5, ge=0.1)
     """Length of the clips into which longer actions are cut."""
+    whole: NonNegativeFloat = 0
+    """Seconds up to which a track that shows a single action stays one clip, however long those are."""
     frames: int = Field(32, ge=2)
     """Frames to which a clip of a tracked person is resampled."""
     rate: PositiveFloat | None = None

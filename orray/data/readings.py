@@ -34,7 +34,7 @@ class Readings:
         usual = np.median(gaps) if len(gaps) else max_gap
         if on_change is None:
             uneven = len(gaps) < 2 or np.mean((gaps > UNEVEN * usual) | (UNEVEN * gaps < usual)) > OUTAGES
-            on_change = recording.details.get("on_change") or uneven
+            on_change = bool(recording.details.get("on_change") or uneven)
         if not on_change:
             return cls(time, values, channels, max(max_gap, UNEVEN * usual))
         for column in values.T:

@@ -47,21 +47,23 @@ def labelled_clips(
     tracks: Tracks, intervals: Sequence[list[Interval]], classes: Sequence[str], cut: bool
 ) -> np.ndarray:
     """CLIP records of one action each. In an uncut track, a clip that is mostly a gap is left out."""
-    clips = []
+    clips, config = [], tracks.config
     for track, (outline, own) in enumerate(zip(tracks.outlines, intervals, strict=True)):
         for start, end, label in _actions(Track.of(own, classes), outline):
-            pieces = _pieces(start, end, tracks.config.seconds)
+            pieces = _pieces(
+                start, end, end - start if cut and end - start <= config.whole else config.seconds
+            )
             seen = np.diff(outline.seen(pieces)) / np.diff(pieces)
             clips += [(track, *piece, label, not cut) for piece in pieces[cut | (seen[:, 0] >= 0.5)]]
     return np.array(clips, CLIP)
 
 
-def unlabelled_clips(tracks: Tracks) -> np.ndarray:
-    """CLIP records that cover all that was seen."""
+def unlabelled_clips(tracks: Tracks, seconds: float) -> np.ndarray:
+    """CLIP records of about `seconds` that cover all that was seen."""
     clips = []
     for track, outline in enumerate(tracks.outlines):
         for start, end in outline.spans:
-            pieces = _pieces(start, end, tracks.config.seconds)
+            pieces = _pieces(start, end, seconds)
             clips += [(track, *piece, UNLABELLED, len(pieces) > 1) for piece in pieces]
     return np.array(clips, CLIP)
 

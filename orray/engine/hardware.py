@@ -1,5 +1,8 @@
 """Gets the most from the device: precision and memory format."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -54,3 +57,15 @@ def place(model: nn.Module, device: torch.device) -> None:
             module.weight.data = module.weight.data.to(memory_format=layouts[module.weight.ndim])
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
+
+
+@contextmanager
+def a_thread_for_each_core() -> Iterator[ThreadPoolExecutor]:
+    """Whole batches side by side. Torch's own threads would share only the matrix products."""
+    cores = torch.get_num_threads()
+    pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)

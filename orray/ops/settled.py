@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from orray.ops.winograd import _transforms
+from orray.ops.winograd import transforms
 
 TILE = 4
 CHANNELS = 64  # Below this the transforms cost as much as they save.
@@ -38,7 +38,7 @@ class SettledConv(nn.Module):
     def filters(self) -> Tensor:
         """(36, inputs, outputs)"""
         weight = self.layer.weight.detach().permute(2, 3, 1, 0)
-        return (_transforms(TILE)[1] @ weight.reshape(9, -1)).view(-1, *weight.shape[2:])
+        return (transforms(TILE)[1] @ weight.reshape(9, -1)).view(-1, *weight.shape[2:])
 
     def forward(self, images: Tensor) -> Tensor:
         if images.is_cuda or torch.jit.is_tracing() or torch.is_grad_enabled():
@@ -53,7 +53,7 @@ class SettledConv(nn.Module):
         padded = F.pad(images.permute(0, 2, 3, 1), (0, 0, rate, beside, rate, below))
         grids = padded.view(count, -1, rate, columns * TILE + 2, rate, channels).permute(0, 1, 3, 2, 4, 5)
         outputs = images.new_empty(count, rows, TILE, rate, columns, TILE, rate, self.layer.out_channels)
-        to_data, _, to_outputs = _transforms(TILE)
+        to_data, _, to_outputs = transforms(TILE)
         step = max(1, 2 * TILES // tiles)
         for grid, output in zip(grids.split(step), outputs.split(step), strict=True):
             windows = grid.unfold(1, TILE + 2, TILE).unfold(2, TILE + 2, TILE).permute(6, 7, 0, 1, 2, 3, 4, 5)

@@ -15,7 +15,7 @@ POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}  # With infinity; these keep ro
 
 
 @cache
-def _transforms(tile: int) -> tuple[Tensor, ...]:
+def transforms(tile: int) -> tuple[Tensor, ...]:
     """Toom-Cook's matrices for data, filters and outputs, as Kronecker squares for two dimensions."""
 
     def evaluation(terms: int) -> Tensor:
@@ -58,7 +58,7 @@ def winograd_conv(images: Tensor, weight: Tensor) -> Tensor:
     """`conv2d(images, weight, padding=1)` for (N, C, H, W) and (K, C, 3, 3), fastest channels-last."""
     count, channels, height, width = images.shape
     tile = 2 if max(height, width) <= 2 else 4
-    to_data, to_filters, to_outputs = _transforms(tile)
+    to_data, to_filters, to_outputs = transforms(tile)
     tiles = _Tiles.apply(images.permute(0, 2, 3, 1), tile)
     data = (to_data @ tiles.view(len(to_data), -1)).view(len(to_data), -1, channels)
     filters = (to_filters @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(len(to_data), -1, channels)

@@ -4,7 +4,6 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, cast
 
-import numpy as np
 from pydantic import Field, PositiveFloat, ValidationError
 
 from orray import storage
@@ -19,7 +18,7 @@ from orray.methods.progress import Progress
 from orray.models.weights import weights_digest
 from orray.pipelines import placement
 from orray.pipelines.marking.analysis import SEEDS, Analysis, Analyst
-from orray.pipelines.marking.choice import CHOICE, Entry, propose, read_choice
+from orray.pipelines.marking.choice import CHOICE, observed, propose, read_choice
 from orray.pipelines.marking.page import Page
 from orray.pipelines.marking.store import ActivationStore
 from orray.pipelines.progress import say
@@ -65,7 +64,7 @@ def changepoints(
     seen = sorted({*source.origin()["cases"], *(video.recording.case for video in studied)})
     stamp = digest(weights_digest(method.encoder), weights_digest(method.decoder))
     analyst = Analyst(ActivationStore(run.path("activations")), videos, studied, config.changes)
-    with run.claim(config.model_dump(), dataset.index.fingerprint, seen, stamp, free=["model"]):
+    with run.claim(config.model_dump(), dataset.index.unlabelled_fingerprint, seen, stamp, free=["model"]):
         if not storage.exists(run.path(ANALYSIS)):
             storage.write(run.path(ANALYSIS), _analyse(config, analyst).model_dump_json().encode())
         analysis, chosen = _read_analysis(run.path(ANALYSIS)), []
@@ -77,8 +76,13 @@ def changepoints(
             page = Page(analysis, analyst.store, studied).render(run.uri, chosen, dataset.simulated)
             storage.write(run.path(PAGE), page.encode())
         names = tuple(entry.title for entry in chosen)
-        series = {video.recording.case: _observe(analysis, analyst.store, video, chosen) for video in videos}
-        observables = Observables(names, (2,) * len(names), series, tuple(seen), dataset.index.fingerprint)
+        series = {
+            video.recording.case: Series(video.time, observed(analysis, analyst.store, video, chosen))
+            for video in videos
+        }
+        observables = Observables(
+            names, (2,) * len(names), series, tuple(seen), dataset.index.unlabelled_fingerprint
+        )
         observables.write(run.uri)
     say(f"Observables: {', '.join(names)}. See {run.path(PAGE)}; for others, edit {CHOICE} and repeat.")
     return observables
@@ -92,13 +96,6 @@ def _analyse(config: ChangepointsConfig, analyst: Analyst) -> Analysis:
             layers, *_ = apply(partial(analyst.store.fill, kept.uri, config.device), analyst.videos)
         with mapper("cpu", "layers") as apply:
             return analyst.analyse(layers, apply)
-
-
-def _observe(analysis: Analysis, store: ActivationStore, video: Video, chosen: list[Entry]) -> Series:
-    columns = [
-        each.values(analysis, analysis.trace(store, video, each.component(analysis))) for each in chosen
-    ]
-    return Series(video.time, np.stack(columns, axis=1).astype(np.int16))
 
 
 def _videos(dataset: Dataset, camera: str | None, rate: float) -> list[Video]:

@@ -121,7 +121,12 @@ def draft_source(config: IngestConfig, asked: IngestConfig, before: Dataset) -> 
                 if name.rpartition("/")[0] not in manifest.skipped:
                     raise OrrayError(f"{config.source} has no camera {name!r}.{suggestion(name, names)}")
             manifest.shift(config.offset or {})
-            people = People(manifest, config.fps, Conventions(config.skeleton, config.unit, _UP[config.up]))
+            people = People(
+                manifest,
+                config.fps,
+                config.frame_rate,
+                Conventions(config.skeleton, config.unit, _UP[config.up]),
+            )
             draft = draft_manifest(manifest, people, decoding, config.frame_rate, config.label)
             manifest.notes += people.notes.values()
     for note in manifest.notes:

@@ -102,7 +102,9 @@ def run_pretrain(
     dataset = Dataset.open(config.data)
     job, start, material = prepare(config, dataset)
     run, cases, settings = job.run, material.cases, config.model_dump() | {"steps": job.steps}
-    with run.claim(settings, dataset.index.fingerprint, sorted({*cases, *start.cases}), start.stamp):
+    # A correction of labels must not end a run that reads none.
+    fingerprint = dataset.index.fingerprint if config.probe else dataset.index.unlabelled_fingerprint
+    with run.claim(settings, fingerprint, sorted({*cases, *start.cases}), start.stamp):
         if summary := run.summary():
             say(f"{run.uri} is already complete.")
             return summary

@@ -1,8 +1,6 @@
 """Applies an action model to tracked people: to clips, and through a sliding window to whole tracks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +15,7 @@ from orray.data.shards import read_shard
 from orray.data.timelines import Clock
 from orray.data.track_clips import clip_times
 from orray.data.tracks import TrackReader, resample
+from orray.engine.hardware import a_thread_for_each_core
 from orray.evaluation.actions import Clip
 from orray.evaluation.people import NO_DATA, PersonTimeline
 from orray.evaluation.scores import widen
@@ -98,7 +97,7 @@ class Recogniser:
             return self.model.predict(batch).cpu().numpy()
 
         scores = [np.empty((0, len(self.model.classes)), np.float32)]
-        with _a_thread_for_each_core() as pool:
+        with a_thread_for_each_core() as pool:
             scores += pool.map(classify, range(0, len(items), BATCH))
         return widen(np.concatenate(scores), self.model.classes, self.classes)
 
@@ -109,14 +108,3 @@ def smoothed(model: ActionClassifier, scores: np.ndarray, seen: np.ndarray) -> n
     instants, totals = np.flatnonzero(seen), np.pad(scores, ((1, 0), (0, 0))).cumsum(0, float)
     first, stop = instants.searchsorted(instants - reach), instants.searchsorted(instants + reach, "right")
     return (totals[stop] - totals[first]) / (stop - first)[:, None]
-
-
-@contextmanager
-def _a_thread_for_each_core() -> Iterator[ThreadPoolExecutor]:
-    """Whole batches side by side. Torch's own threads would share only the matrix products."""
-    cores = torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            yield pool
-    finally:
-        torch.set_num_threads(cores)

@@ -27,7 +27,7 @@ def unlabelled_tracks(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Mo
     start = find_motion_start(config, dataset, recordings)
     tracks = Tracks.open(dataset.uri, config.body, start.body, recordings)
     batches = config.distortion, config.batch_size, config.seed, mask_draws(start.body)
-    source = ClipSource(tracks, unlabelled_clips(tracks), config.body.seconds, *batches)
+    source = ClipSource(tracks, unlabelled_clips(tracks, config.body.seconds), config.body.seconds, *batches)
     method = partial(
         MaskedJoints, config=cast(MaskedJointsConfig, config.method), distortion=config.distortion
     )

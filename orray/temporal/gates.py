@@ -13,7 +13,7 @@ def recompute_gates(network: nn.GRU | nn.LSTM, inputs: Tensor) -> dict[str, Tens
 
     Gates depend only on the input and the output before, so given the outputs they need no loop.
     """
-    kind, gates = (nn.GRU, _gru) if isinstance(network, nn.GRU) else (nn.LSTM, _lstm)
+    kind, gates = type(network), _gru if isinstance(network, nn.GRU) else _lstm
     found = {}
     for layer in range(network.num_layers):
         weights = {f"{name}_l0": getattr(network, f"{name}_l{layer}").cpu() for name in PARAMETERS}

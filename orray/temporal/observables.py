@@ -29,7 +29,7 @@ class Observables:
     levels: tuple[int, ...]
     series: dict[str, Series]  # By case.
     cases: tuple[str, ...]  # Those that the model, or the choice of its components, has seen.
-    dataset: str  # Its fingerprint.
+    dataset: str  # Its fingerprint without the labels, which may come later.
 
     def write(self, folder: storage.Location) -> None:
         """One row an instant: case, time, and `values`, a list with one entry for each name."""

@@ -49,8 +49,10 @@ def folder_manifest(source: str, layout: str, withdrawn: Container[str]) -> Mani
 class People:
     """Reads the tracks of a manifest, and gathers `notes` on what it had to assume."""
 
-    def __init__(self, manifest: Manifest, fps: float | None, conventions: Conventions) -> None:
-        self.manifest, self.fps, self.conventions = manifest, fps, conventions
+    def __init__(
+        self, manifest: Manifest, fps: float | None, frame_rate: float | None, conventions: Conventions
+    ) -> None:
+        self.manifest, self.fps, self.frame_rate, self.conventions = manifest, fps, frame_rate, conventions
         self.notes: dict[str, str] = {}  # The first on each subject.
         self._first_unnamed: tuple[str, int] | None = None
 
@@ -71,8 +73,8 @@ class People:
                 yield take, person, replace(track, times=track.times + take.offset)
 
     def _rate(self, take: Take) -> float:
-        if take.fps:
-            return take.fps
+        if rate := take.fps or self.frame_rate:
+            return rate
         if not self.fps:
             self.notes["rate"] = f"Taking tracks to have {DEFAULT_FPS} frames a second. If not, give --fps."
         elif any(other.stream == "video" for other in self.manifest.takes):

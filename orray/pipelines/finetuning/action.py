@@ -122,7 +122,7 @@ def _warn(data: Labelled, training: Sequence[str], test: Sequence[str]) -> None:
         longest = max(np.ptp(data.tracks.outlines[track].spans) for track in taught["track"])
         say(
             f"{divided:,} training track(s) are cut into clips of {data.tracks.config.seconds:g} s, so the "
-            f"order of their parts is lost. To keep them whole, give --body.seconds {np.ceil(longest):g}."
+            f"order of their parts is lost. To keep them whole, give --body.whole {np.ceil(longest):g}."
         )
 
 

@@ -8,8 +8,10 @@ from pydantic import Field, NonNegativeInt
 
 from orray import storage
 from orray.config import Config, parse_yaml
+from orray.data.playlist import Video
 from orray.errors import OrrayError, suggestion
 from orray.pipelines.marking.analysis import Analysis
+from orray.pipelines.marking.store import ActivationStore
 from orray.temporal.events import Component, onset_of
 from orray.temporal.observables import MISSING
 
@@ -49,6 +51,14 @@ class Entry(Config):
 
 class Choice(Config):
     observables: list[Entry] = Field(min_length=1)
+
+
+def observed(analysis: Analysis, store: ActivationStore, video: Video, chosen: list[Entry]) -> np.ndarray:
+    """The observables (T, chosen) of one video."""
+    columns = [
+        each.values(analysis, analysis.trace(store, video, each.component(analysis))) for each in chosen
+    ]
+    return np.stack(columns, axis=1).astype(np.int16)
 
 
 def entry_line(component: Component) -> str:

@@ -110,7 +110,7 @@ def _say_if_uneven(dataset: Dataset, tables: list[Recording]) -> None:
 
 
 def _check_observables(observables: Observables, uri: str, dataset: Dataset, folds: list[Roles]) -> None:
-    if observables.dataset != dataset.index.fingerprint:
+    if observables.dataset != dataset.index.unlabelled_fingerprint:
         raise OrrayError(
             f"The observables in {uri} are of another dataset. Run `orray changepoints` on this one."
         )

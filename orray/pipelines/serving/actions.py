@@ -52,7 +52,9 @@ class ActionModel(Model):
                 found.prediction,
                 found.confidence,
                 place=found.place,
-                clips=recogniser.clips(unlabelled_clips(tracks)),
+                clips=recogniser.clips(
+                    unlabelled_clips(tracks, max(tracks.config.seconds, self.method.window))
+                ),
                 thumbnails=thumbnails(
                     case, [each for each in case.having([]) if each.camera == person.camera]
                 ),

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from tempfile import TemporaryDirectory
@@ -14,6 +13,7 @@ from orray.data.dataset import Dataset, Recording
 from orray.data.reader import Arrays, gather
 from orray.data.shards import Rows, read_shard, write_shard
 from orray.data.writer import ShardJob
+from orray.engine.hardware import a_thread_for_each_core
 
 GLIMPSES = 8
 
@@ -125,18 +125,6 @@ def in_batches(frames: Arrays, rows: np.ndarray, clips: np.ndarray, limit: int) 
     size = max(1, min(256, limit // clips.shape[1]))
     for pick in np.split(np.searchsorted(rows, clips), range(size, len(clips), size)):
         yield {name: array[pick] for name, array in frames.items()}
-
-
-@contextmanager
-def a_thread_for_each_core() -> Iterator[ThreadPoolExecutor]:
-    """Whole batches side by side. Torch's own threads would share only the matrix products."""
-    cores = torch.get_num_threads()
-    pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
 
 
 def _middles(video: Recording) -> np.ndarray:

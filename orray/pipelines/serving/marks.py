@@ -14,7 +14,7 @@ from orray.errors import OrrayError
 from orray.evaluation.documents import Document, read_document
 from orray.pipelines.changepoints import ANALYSIS
 from orray.pipelines.marking.analysis import Analysis
-from orray.pipelines.marking.choice import CHOICE, Entry, read_choice
+from orray.pipelines.marking.choice import CHOICE, Entry, observed, read_choice
 from orray.pipelines.marking.store import ActivationStore
 from orray.pipelines.serving.bundle import Bundle
 from orray.pipelines.serving.cases import CaseReader, in_batches
@@ -30,7 +30,7 @@ def pack_marks(folder: str, learned: Observables) -> tuple[Document, Bundle]:
     chosen, store = read_choice(run.path(CHOICE), analysis), ActivationStore(run.path("activations"))
     for case, series in learned.series.items():
         video = Video("", Recording(case=case, streams=STREAMS, rows=0, chunk_rows=1), 1, 0, 0)
-        if not np.array_equal(_values(analysis, store, video, chosen), series.values):
+        if not np.array_equal(observed(analysis, store, video, chosen), series.values):
             raise OrrayError(f"{run.path(CHOICE)} was edited after the HSMM was trained. Undo the edit.")
     layers = {each.layer: analysis.layers[each.layer].model_copy(update={"changes": {}}) for each in chosen}
     marks = {
@@ -67,7 +67,7 @@ class Marks:
                 for batch in in_batches(frames, frames["row"], own[:, None], method.piece)
             )
             store = _Recorded("", record(method.encoder, method.decoder, passes))
-            series[case.name] = Series(video.time, _values(self.analysis, store, video, self.chosen))
+            series[case.name] = Series(video.time, observed(self.analysis, store, video, self.chosen))
         names = tuple(each.title for each in self.chosen)
         return Observables(names, (2,) * len(names), series, (), "")
 
@@ -78,10 +78,3 @@ class _Recorded(ActivationStore):
 
     def read(self, video: Video, layer: str) -> np.ndarray:
         return self.layers[layer]
-
-
-def _values(analysis: Analysis, store: ActivationStore, video: Video, chosen: list[Entry]) -> np.ndarray:
-    traces = (analysis.trace(store, video, each.component(analysis)) for each in chosen)
-    return np.stack([each.values(analysis, it) for each, it in zip(chosen, traces, strict=True)], 1).astype(
-        np.int16
-    )
