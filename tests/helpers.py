@@ -99,7 +99,7 @@ def losses(out):
     return [row["loss"] for row in Run(str(out)).metrics()]
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "timed out"

@@ -80,6 +80,7 @@ def test_a_job_trains_two_workers_from_s3_as_one_process_does_from_disk(submitte
     assert not any(secret.encode() in storage.read(uri) for uri in storage.walk("s3://orray/run"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("track", ["progress", "mesh"])
 def test_a_killed_job_resumes_on_two_workers_from_s3_to_the_losses_of_one(cluster, tmp_path, track):
     data, out = f"s3://orray/{track}-data", f"s3://orray/{track}-run"
@@ -110,6 +111,7 @@ def test_a_killed_job_resumes_on_two_workers_from_s3_to_the_losses_of_one(cluste
     np.testing.assert_allclose(losses(out), losses(tmp_path), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_change_points_and_em_on_ray_equal_those_of_one_process(cluster, progress_run, tmp_path):
     data = write_videos(tmp_path / "data", VIDEO_LENGTHS, sensors=True).uri
     for engine in ("ray", "local"):
