@@ -88,9 +88,9 @@ def milliseconds(function, *arguments, repeats=5):
     """The best of a few calls, after one that compiles."""
     times = []
     for _ in range(repeats + 1):
-        started = time.process_time()
+        started = time.perf_counter()
         function(*arguments)
-        times.append(time.process_time() - started)
+        times.append(time.perf_counter() - started)
     return 1000 * min(times[1:])
 
 

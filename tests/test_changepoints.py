@@ -23,9 +23,9 @@ from tests.helpers import MILESTONE, TINY_PROGRESS, VIDEO_LENGTHS, write_recipe,
 def test_recomputed_gates_give_the_networks_outputs_and_states(kind):
     torch.manual_seed(0)
     network, inputs = kind(5, 7, 3, batch_first=True), torch.randn(60, 5)
-    gates, (outputs, last) = recompute_gates(network, inputs), network(inputs)
-    name = kind.__name__.lower()
-    torch.testing.assert_close(gates[f"{name}3.output"], outputs)
+    first, (outputs, last) = recompute_gates(network, inputs[:25], {}), network(inputs)
+    gates, name = recompute_gates(network, inputs[25:], first), kind.__name__.lower()
+    torch.testing.assert_close(torch.cat([first[f"{name}3.output"], gates[f"{name}3.output"]]), outputs)
     for part, state in zip(("output", "cell"), last if kind is nn.LSTM else [last], strict=False):
         torch.testing.assert_close(torch.stack([gates[f"{name}{n}.{part}"][-1] for n in (1, 2, 3)]), state)
 

@@ -1,9 +1,10 @@
 """A progress model's activations over each video, computed once and read back a layer at a time."""
 
 import io
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
+from typing import IO, cast
 
 import numpy as np
 
@@ -29,10 +30,18 @@ class ActivationStore:
         if not storage.exists(index := self.uri(video, "layers")):
             method = cast(Progress, load(model, device).method)
             passes = (partial(method.embed, piece) for piece in pieces(method, video))
-            layers = record(method.encoder, method.decoder, passes)
-            for layer, values in (layers | {"layers": np.array(list(layers))}).items():  # The index is last.
-                with storage.writing(self.uri(video, layer)) as file:
-                    np.lib.format.write_array(file, values)
+            with ExitStack() as stack:  # Piece by piece, so that no video is too long.
+                files: dict[str, IO[bytes]] = {}
+                for piece in record(method.encoder, method.decoder, passes):
+                    for layer, values in piece.items():
+                        if layer not in files:
+                            files[layer] = stack.enter_context(storage.writing(self.uri(video, layer)))
+                            shape = (video.length, values.shape[1])
+                            header = {"descr": values.dtype.str, "fortran_order": False, "shape": shape}
+                            np.lib.format.write_array_header_1_0(files[layer], header)
+                        files[layer].write(values.tobytes())
+            with storage.writing(index) as file:
+                np.lib.format.write_array(file, np.array(list(files)))
         return np.load(io.BytesIO(storage.read(index))).tolist()
 
     def read(self, video: Video, layer: str) -> np.ndarray:

@@ -20,6 +20,7 @@ from orray.pipelines.serving.bundle import Bundle
 from orray.pipelines.serving.cases import CaseReader, in_batches
 from orray.pipelines.serving.progress import ProgressModel
 from orray.temporal.activations import Activations, record
+from orray.temporal.blends import SUFFIX
 from orray.temporal.observables import Observables, Series
 
 
@@ -66,7 +67,11 @@ class Marks:
                 for frames, own in prefetch(read)
                 for batch in in_batches(frames, frames["row"], own[:, None], method.piece)
             )
-            store = _Recorded("", record(method.encoder, method.decoder, passes))
+            wanted = {each.layer.removesuffix(SUFFIX) for each in self.chosen}
+            found = [
+                {name: it[name] for name in wanted} for it in record(method.encoder, method.decoder, passes)
+            ]
+            store = _Recorded("", {name: np.concatenate([it[name] for it in found]) for name in wanted})
             series[case.name] = Series(video.time, observed(self.analysis, store, video, self.chosen))
         names = tuple(each.title for each in self.chosen)
         return Observables(names, (2,) * len(names), series, (), "")
