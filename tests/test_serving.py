@@ -26,6 +26,7 @@ from orray.data.dataset import Dataset
 from orray.evaluation.activity import stream_timelines
 from orray.evaluation.masks import confusion
 from orray.evaluation.people import read_people
+from orray.evaluation.predictions import Prediction, write_intervals
 from orray.models.folding import settle
 from orray.ops.settled import SettledConv
 from orray.pipelines.serving.masks import safe_name
@@ -256,6 +257,39 @@ def test_a_faster_camera_gives_clips_of_the_same_length(work):
     (expected,) = model.predict(write_table(work / "raw/slow.csv", rows[:20]))
     (found,) = model.predict(write_table(work / "raw/fast.csv", faster))
     np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-5)
+
+
+def test_clips_that_cannot_last_as_long_as_in_training_get_a_warning(work, capsys):
+    rows = [row for row in table(work / "raw/manifest.csv") if row["case"] == TESTED and row["time"]]
+    for every, warned in [(1, False), (2, True)]:
+        orray.load(work / "tuned").predict(write_table(work / "raw/thinned.csv", rows[:20:every]))
+        assert ("and training had 2," in capsys.readouterr().err) == warned
+    model, frame = orray.load(work / "causal"), np.full((16, 24), 2000, np.uint16)
+    for fps, warnings in [(10, 0), (None, 1)]:
+        live = model.live(fps)
+        for number in range(12):
+            live.step(number / 10, intensity=frame, depth=frame)
+        assert capsys.readouterr().err.count("has 10 frames a second") == warnings
+
+
+def test_an_unfinished_run_says_that_it_lacks_its_ingest_flags(progress_run, videos, tmp_path, capsys):
+    (run := shutil.copytree(progress_run, tmp_path / "run")).joinpath("summary.json").unlink()
+    orray.load(run).open(str(videos), {})
+    assert "unfinished" in capsys.readouterr().err
+
+
+def test_a_csv_with_other_letters_is_marked_as_utf8(tmp_path):
+    found = Prediction("op", "", np.zeros(1), 1, labels=np.zeros(1, int), confidence=np.ones(1))
+    write_intervals(str(tmp_path), [found], ["Präparation"])
+    content = (tmp_path / "intervals.csv").read_bytes()
+    assert content.startswith(b"\xef\xbb\xbfcase,") and "Präparation".encode() in content
+
+
+def test_a_folder_with_someones_own_summary_is_refused(work, tmp_path):
+    (tmp_path / "summary.json").write_text("mine")
+    with pytest.raises(OrrayError, match="holds other files"):
+        orray.predict(work / "hsmm", work / "data", tmp_path)
+    assert (tmp_path / "summary.json").read_text() == "mine"
 
 
 def test_an_action_bundle_repeats_its_run(tmp_path):

@@ -94,4 +94,6 @@ def _write_csv(uri: str, header: Sequence[str], rows: Iterable[Iterable[Any]]) -
     writer = csv.writer(text := io.StringIO())
     writer.writerow(header)
     writer.writerows([guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    storage.write(uri, text.getvalue().encode(errors="replace"))
+    # Without the mark Excel garbles other letters, and a corrected table would bring back new classes.
+    content = text.getvalue()
+    storage.write(uri, content.encode("ascii" if content.isascii() else "utf-8-sig", errors="replace"))

@@ -28,7 +28,7 @@ class ExportConfig(Config):
 
 
 def export(model: storage.Location, out: storage.Location, **settings: Any) -> str:
-    """Write the bundle, unless it is there, and return its URI."""
+    """Write the bundle, and return its URI. A repeat writes the same one again."""
     config = ExportConfig.parse(settings, {"model": model, "out": out})
     placement.check_lasting(config.out)
     trained, names = load(config.model), storage.listing(config.out)

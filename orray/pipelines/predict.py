@@ -8,7 +8,7 @@ from orray import storage
 from orray.config import Uri
 from orray.engine import hardware
 from orray.engine.allocator import keep_freed_memory
-from orray.engine.run import Run
+from orray.engine.run import ORIGIN, Run
 from orray.errors import OrrayError
 from orray.evaluation.actions import CLIPS, write_clips
 from orray.evaluation.people import TIMELINES, time_in_actions, write_people
@@ -48,10 +48,8 @@ def predict(
         config.data, config.model_dump(include=set(RawConfig.model_fields), exclude_none=True)
     )
     dataset, stamp = source.dataset, trained.portable().digest
-    if run.summary() and (run.origin()["dataset"], run.origin()["start"]) != (
-        dataset.index.fingerprint,
-        stamp,
-    ):
+    origin = run.origin() if storage.exists(run.path(ORIGIN)) and run.summary() else None
+    if origin and (origin["dataset"], origin["start"]) != (dataset.index.fingerprint, stamp):
         raise OrrayError(f"{run.uri} holds results for another model or other data. Choose a new --out.")
     with run.claim(config.model_dump(mode="json"), dataset.index.fingerprint, start=stamp, free=["model"]):
         if summary := run.summary():

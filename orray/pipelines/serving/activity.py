@@ -21,6 +21,7 @@ from orray.models.temporal import Scaler
 from orray.pipelines.finetuning import features
 from orray.pipelines.finetuning.config import FinetuneConfig
 from orray.pipelines.finetuning.encoder_stage import ENCODER, PERIOD, PREFIX
+from orray.pipelines.progress import say
 from orray.pipelines.serving.bundle import Bundle
 from orray.pipelines.serving.cases import Case, CaseReader
 from orray.pipelines.serving.graphs import Graph, encoder_graph
@@ -93,6 +94,17 @@ class ActivityModel(Model):
         faster = np.nan_to_num(self.bundle.weights[PERIOD].item() / period, nan=1, posinf=1)
         return features.clip_offsets(self.config) * max(1, round(faster))
 
+    def check_pace(self, offsets: np.ndarray, period: float, whose: str, fix: str) -> None:
+        """Say so if clips at these `offsets` show motion much faster or slower than those in training."""
+        trained = self.bundle.weights[PERIOD].item()
+        if len(offsets) > 1 and np.isfinite([period, trained]).all():
+            stretch = np.ptp(offsets) * period / (np.ptp(features.clip_offsets(self.config)) * trained)
+            if not 0.6 < stretch < 1.5:
+                say(
+                    f"{whose} has {1 / period:.3g} frames a second, and training had {1 / trained:.3g}, "
+                    f"so its timeline may be wrong. {fix}"
+                )
+
     def graphs(self) -> Iterator[Graph]:
         if self.config.image_inputs:
             yield encoder_graph(self.encoder, self.config)
@@ -109,7 +121,9 @@ class ActivityModel(Model):
         time = case.time(video)
         instants, latest = features.looks(self.config.temporal, time, turn, time[0])
         rows, repeats = np.unique(latest, return_inverse=True)
-        clips = (rows[:, None] + self.clip_offsets(typical_period(time, np.inf))).clip(0, video.rows - 1)
+        offsets = self.clip_offsets(period := typical_period(time, np.inf))
+        self.check_pace(offsets, period, f"Case {case.name!r}", "Check --fps and --frame-rate.")
+        clips = (rows[:, None] + offsets).clip(0, video.rows - 1)
         limit = self.batch_frames(self.config.views.size)
         values = np.concatenate(case.each_batch(self.embed, video, clips, self.config.image_inputs, limit))
         return Stream(instants, values[repeats], (time[0], time[-1]))

@@ -12,6 +12,7 @@ from PIL import Image
 from orray.data.activities import TICK
 from orray.data.depth import DepthUnit
 from orray.data.images import common_size, conform
+from orray.data.labels import typical_period
 from orray.data.pairing import ROUNDING
 from orray.errors import OrrayError, suggestion
 from orray.models.temporal import Stepper
@@ -20,6 +21,8 @@ from orray.pipelines.serving.cases import stacked
 
 if TYPE_CHECKING:
     from orray.pipelines.serving.activity import ActivityModel
+
+TIMED = 9  # The first frames, which tell a camera's rate.
 
 
 class Moment(NamedTuple):
@@ -98,12 +101,18 @@ class _Camera:
         self.blank = np.full(model.timeline.legend.widths[0], np.nan, np.float32)
         self.features = self.blank
         self.time, self.first, self.looked = -math.inf, math.inf, -math.inf
+        self.opening: list[float] = []
 
     def add(self, time: float, instant: int, frame: dict[str, np.ndarray]) -> None:
         if self.fps and len({np.floor((each + ROUNDING) * self.fps) for each in (time, self.time)}) == 1:
             return  # Ingest would have thinned it out.
         self.frames.append(frame)
         self.time, self.first = time, min(self.first, instant)
+        if len(self.opening) < TIMED:
+            self.opening.append(time)
+            if len(self.opening) == TIMED:
+                fix = "Give each step its time, and a faster camera's rate as in live(fps=30)."
+                self.model.check_pace(self.offsets, typical_period(self.opening, 0), "The camera", fix)
 
     def at(self, instant: int) -> np.ndarray:
         fresh = instant / self.temporal.rate - self.time <= self.temporal.max_gap + TICK

@@ -72,6 +72,8 @@ class Model:
 
         source = Source.open(uri, flags, self.bundle.card["ingest"], self.streams)
         self.check(source.dataset)
+        if not self.bundle.card["provenance"]["finished"]:
+            say("This model's run is unfinished. For raw files, give the flags of its ingest: it lacks them.")
         lacks = {case.name: lack for case in source.cases if (lack := self.lack(case))}
         for name, lack in list(lacks.items())[:1]:
             if len(lacks) == len(source.cases):
