@@ -87,12 +87,12 @@ def test_actions_are_cut_into_clips_of_five_seconds_where_the_person_is_seen(tmp
     clips = labelled_clips(tracks, intervals, ["a", "b"], cut=False)
     expected = [(0, 3, 0), (3, 8, 1), (8, 13, 1), (25, 30, 0), (38, 40, 1)]
     np.testing.assert_allclose(clips[["start", "end", "label"]].tolist(), expected)
-    np.testing.assert_allclose(unlabelled_clips(tracks)["start"], [0, 5, 10, 15, 26, 30.5, 35])
+    np.testing.assert_allclose(unlabelled_clips(tracks, 5)["start"], [0, 5, 10, 15, 26, 30.5, 35])
 
 
 def test_a_batch_depends_only_on_seed_step_and_lane_and_an_epoch_deals_every_clip(tmp_path):
     _, tracks = stored(tmp_path, np.arange(600) / 10, frames=6)
-    clips = unlabelled_clips(tracks)
+    clips = unlabelled_clips(tracks, 5)
     clips["label"] = np.arange(12)
     source = ClipSource(tracks, clips, 2, DistortionConfig(slide=0.5, trim=0.2, warp=0.15), 4, seed=1)
 

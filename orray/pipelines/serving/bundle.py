@@ -41,7 +41,7 @@ class Bundle:
             "ingest": {name: _general(value) for name, value in dataset.get("ingest", {}).items()},
             "state": {name: value for name, value in state.items() if not isinstance(value, Tensor)},
             "provenance": {key: summary.get(key, {}) for key in ("versions", "metrics")}
-            | {"dataset": run.origin()["dataset"], "simulated": dataset.get("simulated", False)}
+            | {"dataset": run.origin()["dataset"], "simulated": dataset.get("simulated")}
             | {"finished": bool(summary)},
         }
         weights = {name: value for name, value in state.items() if isinstance(value, Tensor)}
