@@ -12,7 +12,7 @@ from orray.errors import OrrayError
 from orray.ops.collectives import sum_across_workers
 
 DeviceName = Literal["auto", "cpu", "cuda"]
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 def local_device(name: DeviceName) -> torch.device:
@@ -34,12 +34,15 @@ def shared_precision(device: torch.device, precision: Precision) -> Precision:
     """What auto means for all workers. If they rounded updates differently, weights would drift apart."""
     if precision != "auto":
         return precision
-    return "fp32" if sum_across_workers(torch.tensor([int(not has_bf16(device))], device=device)) else "bf16"
+    if not sum_across_workers(torch.tensor([int(not has_bf16(device))], device=device)):
+        return "bf16"
+    return "fp16" if device.type == "cuda" else "fp32"
 
 
 def autocast(device: torch.device, precision: Precision) -> torch.autocast:
-    enabled = precision == "bf16" or (precision == "auto" and has_bf16(device))
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+    """For a precision that `shared_precision` has settled."""
+    half = torch.float16 if precision == "fp16" else torch.bfloat16
+    return torch.autocast(device.type, half, enabled=precision != "fp32")
 
 
 def seed(device: torch.device, value: int) -> None:

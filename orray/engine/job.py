@@ -23,7 +23,13 @@ class LoopConfig(Config):
     batch_size: int = Field(32, ge=2)
     """Samples in a step, over all workers."""
     precision: Precision = "auto"
-    """With auto, bf16 where the hardware has it."""
+    """With auto, bf16 where the hardware has it, fp16 on older GPUs, and fp32 on other CPUs."""
+    accumulate: PositiveInt = 1
+    """Pieces in which a worker's encoder takes its samples, to save memory. The loss sees the whole batch."""
+    compile: bool | None = None
+    """Compile the encoder. By default on GPUs, in runs that are long enough to repay it."""
+    graphs: bool = True
+    """On GPUs, launch the forward and backward passes as one CUDA graph."""
     log_every: PositiveInt = 10
     """Steps between readings of speed and health. The loss is kept for every step."""
     checkpoint_every: PositiveInt = 500

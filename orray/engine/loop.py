@@ -6,9 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 import torch
-from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
-from torch.nn.parallel import DistributedDataParallel
 
 from orray.data.hashing import mix
 from orray.data.plan import lanes_of
@@ -18,10 +16,9 @@ from orray.engine.feed import batches
 from orray.engine.job import Job
 from orray.engine.journal import Journal
 from orray.engine.monitor import Monitor
+from orray.engine.step import Step
 from orray.methods.base import Method, Setting
 from orray.ops.collectives import copy_from_first, rank, world_size
-from orray.ops.convolution import choose_cpu_kernels
-from orray.ops.syncnorm import share_batch_norms
 
 Stream = Callable[[Callable[[], Iterator[Arrays]]], Iterator[Arrays]]
 Report = Callable[[int, float], None]
@@ -42,10 +39,11 @@ def train(
 
     torch.manual_seed(job.seed)
     method = job.build(Setting(config.batch_size, lanes, steps.stop, job.source.steps_per_epoch))
-    model = _distribute(method, device)
-    optimizer = config.optimizer.build(weight for weight in method.parameters() if weight.requires_grad)
-    best = _restore(method, optimizer, job.run.load(steps.start)) if steps.start else -math.inf
-    precision = hardware.shared_precision(device, config.precision)
+    take_step, best = Step(method, config, device, share, len(steps)), -math.inf
+    if steps.start:
+        take_step.load_state_dict(state := job.run.load(steps.start))
+        best = state.pop("best")
+        state.clear()
     monitor = Monitor(method, config.batch_size, share)
 
     with ExitStack() as stack:
@@ -54,17 +52,7 @@ def train(
         for step, batch in zip(steps, monitor.timed(feed), strict=True):
             hardware.seed(device, mix(job.seed, step, rank()).item())  # So that dropout resumes too.
             rate = config.optimizer.rate(step, steps.stop)
-            for group in optimizer.param_groups:
-                group["lr"] = rate
-            with hardware.autocast(device, precision):
-                outputs = model(batch, step)
-            # Gradients are averaged over workers, which may hold unequal numbers of lanes.
-            (outputs["loss"] * (share * world_size())).backward()
-            for parameter in method.frozen(step):
-                parameter.grad = None
-            with hardware.autocast(device, precision):  # For Muon's matrix products.
-                optimizer.step()
-            optimizer.zero_grad()
+            outputs = take_step(batch, step, rate)
 
             done = step + 1
             monitor.record({"step": done, "lr": rate}, outputs)
@@ -76,36 +64,12 @@ def train(
             if journal:
                 journal.log(rows)
             if saving:
-                # Every worker builds the state, because gathering a queue is a collective.
-                state = {"method": method.state_dict(), "optimizer": optimizer.state_dict(), "best": best}
+                state = take_step.state_dict() | {"best": best}
                 state["epoch_steps"] = job.source.steps_per_epoch  # To build the method without its data.
                 if journal:
                     journal.checkpoint(done, state, is_best=job.keeps_best and score == best)
             if report and score is not None and done < steps.stop:
                 report(done, score)
-
-
-def _distribute(method: Method, device: torch.device) -> nn.Module:
-    hardware.place(method, device)
-    if device.type == "cpu":
-        choose_cpu_kernels(method)
-    if world_size() == 1:
-        return method
-    if device.type == "cuda":
-        share_batch_norms(method)
-    # Broadcasting buffers would overwrite every worker's queue with the first's.
-    return DistributedDataParallel(
-        method,
-        broadcast_buffers=False,
-        gradient_as_bucket_view=True,
-        find_unused_parameters=method.rests_parameters,
-    )
-
-
-def _restore(method: Method, optimizer: torch.optim.Optimizer, state: dict) -> float:
-    method.load_state_dict(state["method"])
-    optimizer.load_state_dict(state["optimizer"])
-    return state["best"]
 
 
 @torch.no_grad()

@@ -23,6 +23,7 @@ TAIL_BYTES = 16_384  # Of the metrics: enough for the latest rows.
 CONFIG, ORIGIN = "config.yaml", "run.json"
 # Settings that may change when a run resumes. The data is known by its fingerprint, not its path.
 FREE = {"data", "out", "engine", "workers", "device", "log_every", "checkpoint_every", "collapse_patience"}
+FREE |= {"accumulate", "compile", "graphs"}
 
 
 @dataclass(frozen=True)

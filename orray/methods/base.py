@@ -1,5 +1,6 @@
 """The contract between a method and the training loop."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from torch import Tensor, nn
@@ -26,11 +27,21 @@ class Method(nn.Module):
     """An objective. The loop owns the backward pass, the optimiser and all storage."""
 
     encoder: nn.Module
-    rests_parameters = False  # Whether a step may leave some trained parameters out of the loss.
 
     def forward(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """The `loss` and any statistics for `review`, each a mean over this worker's samples."""
         raise NotImplementedError
+
+    def phase(self, step: int) -> Hashable:
+        """Equal for steps whose `forward` does the same on the host, so that a GPU may replay it unasked.
+
+        None, for a step that waits for the device or keeps a count of its own, is always safe.
+        """
+        return None
+
+    def trunks(self) -> list[nn.Module]:
+        """The large networks from samples (N, ...) to (N, ...), which may be compiled or run in pieces."""
+        return []
 
     def frozen(self, step: int) -> list[nn.Parameter]:
         """Parameters that get no gradient, momentum or decay at this step."""

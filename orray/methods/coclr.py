@@ -74,7 +74,6 @@ def mined(similarity: Tensor, own: Tensor, neighbours: int) -> Tensor:
 
 
 class Coclr(Pretext):
-    rests_parameters = True
     queue: Tensor
 
     def __init__(
@@ -93,6 +92,9 @@ class Coclr(Pretext):
 
     def _network(self, stream: int) -> nn.Sequential:
         return nn.Sequential((self.encoder, self.depth_encoder)[stream], self.heads[stream])
+
+    def trunks(self) -> list[nn.Module]:
+        return [self.encoder, self.depth_encoder]
 
     def start_from(self, encoder: nn.Module) -> None:
         super().start_from(encoder)

@@ -26,6 +26,9 @@ class Pretext(Method):
         self.views, self.setting = views, setting
         self.encoder, self.width = build_encoder(encoder.name, views.size, channels)
 
+    def trunks(self) -> list[nn.Module]:
+        return [self.encoder]
+
     def start_from(self, encoder: nn.Module) -> None:
         self.encoder.load_state_dict(encoder.state_dict())
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def rank() -> int:
@@ -26,6 +26,30 @@ def sum_across_workers(tensor: Tensor) -> Tensor:
 def copy_from_first(tensor: Tensor) -> None:
     if world_size() > 1:
         dist.broadcast(tensor, 0)
+
+
+class GradientSum:
+    """Sums the weights' gradients over the workers, which must all have them for the same weights.
+
+    It is one all-reduce after the backward pass. Earlier ones would not overlap with it: on CPUs they take
+    its cores, and on GPUs each shared batch norm would wait behind them.
+    """
+
+    def __init__(self, weights: list[nn.Parameter]) -> None:
+        sizes = [weight.numel() for weight in weights] if world_size() > 1 else []
+        self.flat = weights[0].new_zeros(sum(sizes))
+        # Laid out as the weights are, which fused optimisers take for granted.
+        self.places = [
+            (weight, part.as_strided(weight.shape, weight.stride()))
+            for weight, part in zip(weights, self.flat.split(sizes), strict=False)
+        ]
+
+    def __call__(self) -> None:
+        if used := [(weight, place) for weight, place in self.places if weight.grad is not None]:
+            torch._foreach_copy_([place for _, place in used], [weight.grad for weight, _ in used])
+            sum_across_workers(self.flat)
+            for weight, place in used:
+                weight.grad = place
 
 
 def whole_batch(part: Tensor, lanes: range, batch_size: int) -> Tensor:

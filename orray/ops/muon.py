@@ -27,6 +27,7 @@ class Muon(torch.optim.AdamW):
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float, weight_decay: float) -> None:
         super().__init__(parameters, lr, (momentum, 0.999), weight_decay=weight_decay, fused=True)
+        self._step_supports_amp_scaling = False  # So that fp16's scaler skips a step that overflowed.
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
