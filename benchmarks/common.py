@@ -1,77 +1,59 @@
-"""The benchmark data, and how contestants are run and compared."""
+"""How contestants are run and timed."""
 
-import csv
-import json
 import os
+import pickle
 import subprocess
 import sys
-import tarfile
+import tempfile
 import time
-from itertools import cycle, islice
-
-CASE_FRAMES = 1000
-
-
-def row(name, ours, peer, unit):
-    """The ratio is above 1 when we are ahead, whether the unit is a rate or a cost."""
-    ratio = ours / peer if "/s" in unit else peer / ours
-    return {"name": name, "ours": ours, "peer": peer, "ratio": ratio, "unit": unit}
+from functools import partial
+from pathlib import Path
 
 
-def command(*arguments):
-    return [sys.executable, "-m", *map(str, arguments)]
+def timed(function, repeats=3, warmup=0, clock=time.perf_counter):
+    """The last result of `function()`, and the seconds of each call after the warm-up."""
+    seconds = []
+    for _ in range(warmup + repeats):
+        started = clock()
+        result = function()
+        seconds.append(clock() - started)
+    return result, seconds[warmup:]
 
 
-def run(*arguments, **environment):
-    """Run a module in a process of its own, so that contestants share no allocator or thread settings."""
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, env=os.environ | environment)
-    if done.returncode:
-        sys.exit(f"{' '.join(map(str, arguments))} failed:\n{done.stderr}")
-    return done.stdout
+def flags(settings):
+    return [f"--{name}={value}" for name, value in settings.items()]
 
 
-def timed(*arguments):
-    started = time.time()
-    run(*arguments)
-    return time.time() - started
+def run(*arguments, watch=None, **environment):
+    """Run `python -m ...` and return what it printed. `watch(pid)` is called twice a second meanwhile."""
+    line = [sys.executable, "-m", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(line, env=os.environ | environment, **pipes) as process:
+        while True:
+            try:
+                output, errors = process.communicate(timeout=0.5 if watch else None)
+                break
+            except subprocess.TimeoutExpired:
+                watch(process.pid)
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(line)} failed:\n{errors[-4000:]}")
+    return output
 
 
-def peer(function, **options):
-    """The result of a function in benchmarks.peer."""
-    return json.loads(run("benchmarks.peer", function, json.dumps(options)).splitlines()[-1])
+def apart(function, *arguments, **environment):
+    """Call a function in a new process, so that contestants share no allocator, threads or imports."""
+    with tempfile.TemporaryDirectory() as folder:
+        letter = Path(folder) / "letter"
+        letter.write_bytes(pickle.dumps(partial(function, *arguments)))
+        run("benchmarks.common", letter, **environment)
+        return pickle.loads(letter.read_bytes())
 
 
-class Kitchen:
-    """128 recorded frames of 7-Scenes, listed over and over as cases of a thousand."""
+def peak_memory():
+    """Of this process, in MB. Not getrusage, whose figure starts from the parent's."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
-    def __init__(self, source, work, frames, device, engine):
-        self.device, self.engine = device, engine
-        self.work, self.frames = work, frames
-        self.folder = source.resolve() / "kitchen"
-        if not self.folder.is_dir():
-            if not (source / "kitchen.tar.xz").exists():
-                sys.exit(f"{source} holds neither kitchen/ nor kitchen.tar.xz. Name the folder with --data.")
-            with tarfile.open(source / "kitchen.tar.xz") as archive:
-                archive.extractall(work, filter="data")
-            self.folder = work / "kitchen"
 
-    def manifest(self, frames=None):
-        frames = frames or self.frames
-        path = self.work / f"manifest-{frames}.csv"
-        with (self.folder / "manifest.csv").open() as original, path.open("w", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(["case", "time", "intensity", "depth"])
-            for number, frame in enumerate(islice(cycle(csv.DictReader(original)), frames)):
-                case, index = divmod(number, CASE_FRAMES)
-                writer.writerow(
-                    [case, index / 30, self.folder / frame["intensity"], self.folder / frame["depth"]]
-                )
-        return str(path)
-
-    def dataset(self, frames=None):
-        """Ingested with the default settings, on first use."""
-        frames = frames or self.frames
-        path = self.work / f"dataset-{frames}"
-        if not (path / "index.json").exists():
-            run("orray", "ingest", self.manifest(frames), "--out", path, "--engine", self.engine)
-        return path
+if __name__ == "__main__":
+    letter = Path(sys.argv[1])
+    letter.write_bytes(pickle.dumps(pickle.loads(letter.read_bytes())()))

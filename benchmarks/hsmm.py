@@ -8,7 +8,7 @@ from numba import njit
 from scipy.linalg import block_diag
 from scipy.stats import nbinom
 
-from benchmarks.common import row
+from benchmarks.rows import row
 from orray import HSMM
 from orray.temporal.hsmm.dynamics import log
 

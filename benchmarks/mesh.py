@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import orray
-from benchmarks.common import row
+from benchmarks.rows import row
 from orray.data.dataset import Dataset
 from orray.data.shards import Rows, read_shard
 from orray.data.track_clips import clip_times

@@ -1,95 +1,119 @@
-"""The peer: lightly's SwaV parts and a DataLoader over the image files, with our model, crops and batch."""
+"""The peer: lightly's SwaV parts and a DataLoader over the image files, with our model, crops and batch.
 
-import csv
-import json
+The documented peer follows lightly's example. The tuned one adds our precision, memory format, fused
+optimiser, allocator setting and single pass for both views, and decodes less of each JPEG.
+"""
+
 import os
-import sys
 import time
+from dataclasses import replace
 from itertools import islice
 
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # Older releases ask a server on import.
 
-import numpy as np
+import timm
 import torch
-from PIL import Image
+from lightly.loss import SwaVLoss
+from lightly.models.modules import SwaVProjectionHead, SwaVPrototypes
+from lightly.models.modules.memory_bank import MemoryBankModule
 from torch import nn
-from torch.utils.data import DataLoader, Dataset, RandomSampler
-from torchvision.transforms import InterpolationMode, RandomResizedCrop
-from torchvision.transforms import functional as F
+from torch.utils.data import DataLoader, RandomSampler
 
-from benchmarks.settings import HIDDEN, LEARNING_RATE, MIN_AREA, PROJECTION, PROTOTYPES
-from orray.engine.hardware import has_bf16
-
-
-def frames_of(manifest):
-    with open(manifest) as file:
-        return list(csv.DictReader(file))
+from benchmarks.files import Pairs
+from benchmarks.peak import flops, matmul_peak, precision
+from benchmarks.shape import LEARNING_RATE, PROJECTION, WEIGHT_DECAY
+from orray.engine.allocator import keep_freed_memory
+from orray.models.i3d import I3D  # Neither timm nor torchvision has one.
 
 
-class Pairs(Dataset):
-    def __init__(self, manifest, size):
-        self.frames, self.size = frames_of(manifest), [size, size]
+class Objective(nn.Module):
+    """Scores, Sinkhorn and the loss of two views' unit embeddings, as in lightly's example with a queue."""
 
-    def __len__(self):
-        return len(self.frames)
+    def __init__(self, shape):
+        super().__init__()
+        self.prototypes, self.criterion = SwaVPrototypes(PROJECTION, shape.prototypes), SwaVLoss()
+        self.prototypes.heads[0].bias = None  # The papers' prototypes have none.
+        self.queues = nn.ModuleList(MemoryBankModule((shape.queue, PROJECTION)) for _ in "ab" if shape.queue)
+        self.filled = shape.queue // shape.batch
 
-    def __getitem__(self, index):
-        frame = self.frames[index]
-        intensity, depth = Image.open(frame["intensity"]).convert("L"), Image.open(frame["depth"])
-        box = RandomResizedCrop.get_params(intensity, (MIN_AREA, 1), (3 / 4, 4 / 3))
-        intensity = np.asarray(F.resized_crop(intensity, *box, self.size), np.float32) / 255
-        depth = np.asarray(F.resized_crop(depth, *box, self.size, InterpolationMode.NEAREST), np.float32)
-        pair = torch.from_numpy(np.stack([intensity, np.where(depth == 65535, 0, depth) / 4000]))[:, None]
-        return (pair.flip(-1) if torch.rand(()) < 0.5 else pair) * 4 - 2
+    def forward(self, views, step):
+        self.prototypes.normalize()
+        with torch.no_grad():
+            earlier = [queue(view, update=True)[1].T for queue, view in zip(self.queues, views, strict=False)]
+            queued = [self.prototypes(each) for each in earlier] if earlier and step >= self.filled else None
+        # Lightly takes the mean over views, and the ToF paper's equation 1 the sum.
+        return 2 * self.criterion([self.prototypes(view) for view in views], [], queued)
 
 
-def pretrain(manifest, encoder, size, batch, warmup, steps, tuned, device):
-    """As lightly's SwaV example trains; `tuned` adds our precision, memory format, optimiser and batching."""
-    import timm
-    from lightly.loss import SwaVLoss
-    from lightly.models.modules import SwaVProjectionHead, SwaVPrototypes
+class SwaV(nn.Module):
+    def __init__(self, shape, tuned):
+        super().__init__()
+        clips = shape.encoder == "i3d"
+        self.encoder = I3D() if clips else timm.create_model(shape.encoder, in_chans=1, num_classes=0)
+        self.head = SwaVProjectionHead(self.encoder.num_features, shape.hidden, PROJECTION)
+        self.objective = Objective(shape)
+        self.tuned, self.device = tuned, shape.device
+        self.mixed = tuned and precision(shape.device) != torch.float32
+        if tuned:
+            torch.backends.cudnn.benchmark = True
+            self.encoder.to(memory_format=torch.channels_last_3d if clips else torch.channels_last)
 
-    backbone = timm.create_model(encoder, in_chans=1, num_classes=0)
-    head = SwaVProjectionHead(backbone.num_features, HIDDEN, PROJECTION)
-    prototypes = SwaVPrototypes(PROJECTION, PROTOTYPES)
-    model = nn.ModuleList([backbone, head, prototypes]).to(device)
-    if tuned:
-        torch.backends.cudnn.benchmark = True
-        model.to(memory_format=torch.channels_last)
-    optimizer = torch.optim.AdamW(model.parameters(), LEARNING_RATE, fused=tuned or None)
-    criterion = SwaVLoss()
-    data, gpu = Pairs(manifest, size), device == "cuda"
-    order = RandomSampler(data, num_samples=len(data) + (warmup + steps) * batch)  # No pause between epochs.
-    loader = DataLoader(data, batch, sampler=order, num_workers=os.cpu_count(), pin_memory=tuned and gpu)
-    bf16 = tuned and has_bf16(torch.device(device))
+    def forward(self, pairs, step):
+        """The loss of (N, 2, 1, [T,] H, W)."""
+        views = pairs.unbind(1)
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.mixed):
+            features = self.encoder(torch.cat(views)).chunk(2) if self.tuned else map(self.encoder, views)
+            projected = [self.head(each) for each in features]
+        return self.objective([nn.functional.normalize(each.float(), dim=1) for each in projected], step)
 
-    def scores(images):
-        with torch.autocast(device, torch.bfloat16, enabled=bf16):
-            projected = head(backbone(images))
-        return prototypes(nn.functional.normalize(projected.float(), dim=1))
 
-    finished = []
-    for pairs in islice(loader, warmup + steps):
-        prototypes.normalize()
-        views = pairs.to(device, non_blocking=tuned).unbind(1)
-        outputs = list(scores(torch.cat(views)).chunk(2)) if tuned else [scores(view) for view in views]
-        criterion(outputs, []).backward()
+def losses(model, batches, tuned=True):
+    """Train, and yield each step's loss."""
+    weights = list(model.parameters())
+    optimizer = torch.optim.AdamW(weights, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=tuned or None)
+    for step, pairs in enumerate(batches):
+        loss = model(pairs.to(weights[0].device, non_blocking=tuned), step)
+        loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        if gpu and len(finished) + 1 in (1, warmup, warmup + steps):  # The steps whose times are used.
-            torch.cuda.synchronize()
-        finished.append(time.time())
+        yield loss.detach()
+
+
+def finishing_times(steps, shape):
+    """When the first step and those that bound the segments were over, by step."""
+    finished = {}
+    for step, loss in enumerate(islice(steps, shape.steps), 1):
+        if step == 1 or step in shape.marks:
+            loss.item()  # Waits for a GPU.
+            finished[step] = time.time()
     return finished
 
 
-def load(manifest, size, batch, batches):
-    """Pairs a second of one core's time from the loader alone."""
-    torch.set_num_threads(1)
-    loader = iter(DataLoader(Pairs(manifest, size), batch, shuffle=True))
-    next(loader)
-    started = time.process_time()
-    return sum(map(len, islice(loader, batches))) / (time.process_time() - started)
+def pretrain(manifest, shape, tuned):
+    """Samples a second in each segment."""
+    model = SwaV(shape, tuned).to(shape.device)
+    data = Pairs(manifest, shape.size, shape.frames, tuned)
+
+    def rates(shape, workers):
+        # More samples than are used, so that there is no pause between epochs and no early rest.
+        order = RandomSampler(data, num_samples=len(data) + 2 * shape.steps * shape.batch)
+        options = {"num_workers": workers, "pin_memory": tuned and shape.device == "cuda"}
+        loader = DataLoader(data, shape.batch, sampler=order, **options)
+        return shape.rates(finishing_times(losses(model, loader, tuned), shape))
+
+    torch.multiprocessing.set_start_method("fork", force=True)  # Spares each loader the import of torch.
+    if not tuned:
+        return rates(shape, os.process_cpu_count())
+    keep_freed_memory()
+    if len(shape.loaders) == 1:
+        return rates(shape, *shape.loaders)
+    trial = replace(shape, warmup=2, segment=max(1, shape.segment // 5))
+    return rates(shape, max(shape.loaders, key=lambda workers: sum(rates(trial, workers))))
 
 
-if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))
+def peak_rate(shape):
+    """Samples a second if the plain model's arithmetic ran at the machine's matrix-multiply peak."""
+    sides = (shape.frames,) * (shape.frames > 1) + (shape.size, shape.size)
+    with torch.device("meta"):
+        model, pairs = SwaV(replace(shape, queue=0), tuned=False), torch.empty(shape.batch, 2, 1, *sides)
+    return shape.batch * matmul_peak(shape.device) / flops(lambda: model(pairs, 0))
