@@ -10,6 +10,7 @@ import torch
 import orray
 from orray.engine import hardware
 from orray.engine.run import Run
+from orray.ops import graphs
 from tests import test_activity, test_segmentation
 from tests.helpers import TINY, TINY_METHODS, TINY_MIXER, TINY_PROGRESS, losses
 from tests.test_workers import train_on
@@ -56,6 +57,7 @@ def test_no_step_waits_for_the_gpu(pairs, tmp_path, monkeypatch, settings, optim
     monkeypatch.setattr(hardware, "seed", begin_step)
     changes = {"steps": 120, "checkpoint_every": 120, "precision": "auto", "encoder.norm": "batch"}
     changes |= {"optimizer.name": optimizer, "optimizer.lr": 0.01}
+    monkeypatch.setattr(graphs, "WARM_UP", 120)  # Recording a graph waits, once.
     changes |= {"method.relabellings": 2} if settings["method"] == "sela" else {}
     try:
         assert np.isfinite(pretrain(pairs, tmp_path, settings, **changes)).all()
@@ -63,14 +65,49 @@ def test_no_step_waits_for_the_gpu(pairs, tmp_path, monkeypatch, settings, optim
         torch.cuda.set_sync_debug_mode("default")
 
 
+@pytest.fixture
+def replays(monkeypatch):
+    """Grows by one for each launch of a graph."""
+    launched, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: launched.append(replay(graph)))
+    return launched
+
+
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"coclr"}))
+def test_replayed_steps_equal_launched_ones(pairs, tmp_path, monkeypatch, replays, method):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    settings = METHODS[method] | {"steps": 60, "checkpoint_every": 25, "encoder.norm": "batch"}
+    settings |= {"optimizer.lr": 0.02} | ({"method.dropout": 0.5} if method == "order" else {})
+    launched = pretrain(pairs, tmp_path / "launched", settings, graphs=False)
+    assert not replays
+    np.testing.assert_allclose(pretrain(pairs, tmp_path / "replayed", settings), launched, atol=1e-3)
+    assert len(replays) >= 20
+
+
+def test_muon_replays_its_arithmetic(pairs, tmp_path, replays):
+    settings = TINY | {"optimizer.name": "muon", "optimizer.lr": 1e-4, "steps": 8, "graphs": False}
+    expected = pretrain(pairs, tmp_path / "cpu", settings, device="cpu")
+    np.testing.assert_allclose(pretrain(pairs, tmp_path / "gpu", settings), expected, atol=5e-3)
+    assert len(replays) == 8 - graphs.WARM_UP
+
+
+@pytest.mark.parametrize("change", [{"compile": True}, {"accumulate": 2}, {"precision": "fp16"}], ids=str)
+def test_ways_to_run_a_step_agree(pairs, tmp_path, change):
+    settings = TINY_METHODS["contrast"] | {"optimizer.lr": 0.002}
+    expected = pretrain(pairs, tmp_path / "plain", settings)
+    tolerance = 0.1 if "precision" in change else 1e-3
+    np.testing.assert_allclose(pretrain(pairs, tmp_path / "run", settings | change), expected, atol=tolerance)
+
+
 @pytest.mark.parametrize("method", ["crossmodal", "contrast"])
-def test_workers_share_their_batch_norms(pairs, tmp_path, method):
-    """Gloo joins them, as NCCL takes only one worker for each GPU."""
-    settings = METHODS[method] | {"encoder.norm": "batch", "steps": 5}
+@pytest.mark.parametrize("backend", ["gloo", "nccl"])
+def test_workers_share_their_batch_norms(pairs, tmp_path, method, backend):
+    """All are on one GPU. With NCCL, the later steps' collectives are inside graphs."""
+    settings = METHODS[method] | {"encoder.norm": "batch", "steps": 10, "optimizer.lr": 0.02}
     for workers in (1, 3):
         (group := tmp_path / str(workers)).mkdir()
-        train_on(group, workers, pairs, group / "run", settings, torch.device(GPU, 0))
-    np.testing.assert_allclose(losses(tmp_path / "3/run"), losses(tmp_path / "1/run"), atol=1e-3)
+        train_on(group, workers, pairs, group / "run", settings, torch.device(GPU, 0), backend)
+    np.testing.assert_allclose(losses(tmp_path / "3/run"), losses(tmp_path / "1/run"), atol=2e-3)
 
 
 def test_embeddings_do_not_depend_on_the_device(pairs, tmp_path):

@@ -1,6 +1,7 @@
 """Several workers on Gloo compute what one does."""
 
 import multiprocessing
+import os
 from unittest import mock
 
 import numpy as np
@@ -22,16 +23,19 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["torch._dynamo", "orray.pipelines.pretrain"])
 
 
-def join_and_call(store, rank, workers, function, arguments):
+def join_and_call(store, rank, workers, function, arguments, backend):
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=workers)
+    # NCCL lets workers share a GPU only if it takes them for different hosts.
+    os.environ.update(NCCL_HOSTID=f"worker{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_NET="Socket")
+    dist.init_process_group(backend, init_method=f"file://{store}", rank=rank, world_size=workers)
     function(*arguments)
     dist.destroy_process_group()
 
 
-def on_workers(tmp_path, workers, function, *arguments):
+def on_workers(tmp_path, workers, function, *arguments, backend="gloo"):
+    store = tmp_path / "store"
     group = [
-        PROCESSES.Process(target=join_and_call, args=(tmp_path / "store", rank, workers, function, arguments))
+        PROCESSES.Process(target=join_and_call, args=(store, rank, workers, function, arguments, backend))
         for rank in range(workers)
     ]
     for process in group:
@@ -42,12 +46,12 @@ def on_workers(tmp_path, workers, function, *arguments):
     assert [process.exitcode for process in group] == [0] * workers
 
 
-def train_on(tmp_path, workers, data, out, settings=TINY, device=CPU):
+def train_on(tmp_path, workers, data, out, settings=TINY, device=CPU, backend="gloo"):
     job, *_ = prepare(
         PretrainConfig.parse({"encoder": "small"}, settings, {"data": data, "out": out}), Dataset.open(data)
     )
     job.run.rewind()
-    on_workers(tmp_path, workers, train, job, device)
+    on_workers(tmp_path, workers, train, job, device, backend=backend)
 
 
 def assert_same_run(out, expected):

@@ -88,7 +88,7 @@ class Step:
 
 def _prepare_trunks(method: Method, compiles: bool, pieces: int) -> None:
     if pieces > 1 and not method.trunks():
-        raise OrrayError("This model has no encoder of images to take a batch in pieces. Drop --accumulate.")
+        raise OrrayError("This model cannot take its batch in pieces. Leave --accumulate out.")
     for trunk in method.trunks() if compiles or pieces > 1 else ():
         training = trunk.forward
         # A collective at each norm would cut the compiler's graph into single layers.

@@ -29,6 +29,7 @@ class ActionClassifier(Method):
     """Keeps its `classes`, and the `window` in seconds through which it sees an uncut track."""
 
     encoder: MotionEncoder
+    is_steady = True
 
     def __init__(
         self,

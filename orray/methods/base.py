@@ -27,6 +27,7 @@ class Method(nn.Module):
     """An objective. The loop owns the backward pass, the optimiser and all storage."""
 
     encoder: nn.Module
+    is_steady = False  # Whether all steps are of one `phase`.
 
     def forward(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """The `loss` and any statistics for `review`, each a mean over this worker's samples."""
@@ -37,7 +38,7 @@ class Method(nn.Module):
 
         None, for a step that waits for the device or keeps a count of its own, is always safe.
         """
-        return None
+        return 0 if self.is_steady else None
 
     def trunks(self) -> list[nn.Module]:
         """The large networks from samples (N, ...) to (N, ...), which may be compiled or run in pieces."""

@@ -19,6 +19,8 @@ def joined_features(
 
 
 class ClipClassifier(Method):
+    is_steady = True
+
     def __init__(
         self,
         encoder: nn.Module,
@@ -44,6 +46,9 @@ class ClipClassifier(Method):
             "right": (scores.argmax(1) == label).float().mean(),
             "labelled": (label != UNLABELLED).float().mean(),
         }
+
+    def trunks(self) -> list[nn.Module]:
+        return [self.encoder]
 
     def review(self, means: dict[str, Tensor], steps: int) -> dict[str, float]:
         return {"accuracy": (means["right"] / means["labelled"]).item()} if means["labelled"] else {}

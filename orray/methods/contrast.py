@@ -54,7 +54,7 @@ class Contrast(Pretext):
         self.config, self.collapsed_steps, self.warmed_up = config, 0, False
 
     def forward(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        self.warmed_up = step >= self.setting.steps / 10  # Until then the rate may be too low to learn at.
+        self.warmed_up = self.phase(step)
         frames, lanes = self.views.frames, self.setting.lanes
         own = torch.arange(frames, device=batch["time"].device).expand(len(lanes), -1)
         # The plan counts in rows. Across a gap in the recording, its partner is not the same moment.
@@ -75,6 +75,10 @@ class Contrast(Pretext):
             z = everyone[:, lanes.start : lanes.stop]
             loss = info_nce(z, everyone.flip(0), lanes, self.config.temperature)
             return {"loss": loss} | _statistics(z.detach())
+
+    def phase(self, step: int) -> bool:
+        """Whether the rate is high enough by now for a lack of progress to count as collapse."""
+        return step >= self.setting.steps / 10
 
     def review(self, means: dict[str, Tensor], steps: int) -> dict[str, float]:
         agreement = means["agreement"].item()

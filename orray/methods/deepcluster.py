@@ -65,7 +65,7 @@ class DeepCluster(Pretext):
 
     def objective(self, z: Tensor, samples: Tensor, step: int) -> dict[str, Tensor]:
         """For unit embeddings (crops, modalities, N, projection) of the samples with these numbers (N)."""
-        if step and step % self.interval == 0:
+        if self.phase(step) is None:
             self._cluster(step)
         # Before the first clustering all centroids are zero: those steps only fill the bank.
         last = torch.where(self.bank.seen[samples, None], self.bank.features[:, samples], z[0].detach())
@@ -77,6 +77,10 @@ class DeepCluster(Pretext):
             "loss": F.cross_entropy(scores, labels),
             "accuracy": accuracy(scores, labels) * (step >= self.interval),
         }
+
+    def phase(self, step: int) -> bool | None:
+        """None for a step that clusters."""
+        return None if step and step % self.interval == 0 else step >= self.interval
 
     def _cluster(self, step: int) -> None:
         points = self.bank.features[:, self.bank.seen].flatten(0, 1)

@@ -56,6 +56,7 @@ def masked_error(guess: Tensor, truth: Tensor, hidden: Tensor) -> Tensor:
 
 class Mae(Pretext):
     encoder: Any
+    is_steady = True
 
     def __init__(
         self, config: MaeConfig, encoder: EncoderConfig, views: ViewConfig, setting: Setting
@@ -98,6 +99,9 @@ class Mae(Pretext):
             matching = self._matching_loss(z[0], everyone[1])
         loss = error + config.contrast * contrast + config.matching * matching
         return {"loss": loss, "reconstruction": error, "contrast": contrast, "matching": matching}
+
+    def trunks(self) -> list[nn.Module]:
+        return [self.encoder.blocks, self.decoder]
 
     def encode(self, images: Tensor, shown: Tensor) -> Tensor:
         """The ViT's tokens for the patches numbered in `shown` (2 N, shown), after its class tokens."""

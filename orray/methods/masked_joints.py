@@ -32,6 +32,7 @@ class MaskedJoints(Method):
     """Each member of the encoder has a linear decoder, from a token to the frames that it covers."""
 
     encoder: MotionEncoder
+    is_steady = True
 
     def __init__(
         self, encoder: MotionEncoder, config: MaskedJointsConfig, distortion: DistortionConfig
@@ -49,7 +50,8 @@ class MaskedJoints(Method):
         count, length, size = frames.shape
         chances = draws[:, : mask_draws(embedding.body)].view(count, STRETCHES, -1)
         hidden = chances < self.config.hidden_share
-        hidden = hidden[:, torch.arange(length) * STRETCHES // length][..., embedding.part]
+        stretch = torch.arange(length, device=draws.device) * STRETCHES // length
+        hidden = hidden[:, stretch][..., embedding.part]
         shown, losses = frames.masked_fill(hidden, 0), []
         for member, decoder in zip(self.encoder.networks, self.decoders, strict=True):
             guess = decoder(member(shown)).view(count, -1, size)[:, :length].float()

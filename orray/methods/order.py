@@ -41,6 +41,7 @@ class OrderConfig(PretextConfig):
 
 class Order(Pretext):
     orders: Tensor
+    is_steady = True
 
     def __init__(
         self, config: OrderConfig, encoder: EncoderConfig, views: ViewConfig, setting: Setting

@@ -40,6 +40,8 @@ def paced_frames(pace: Tensor, start: Tensor, frames: int) -> Tensor:
 
 
 class Pace(Pretext):
+    is_steady = True
+
     def __init__(self, encoder: EncoderConfig, views: ViewConfig, setting: Setting) -> None:
         super().__init__(encoder, views, setting)
         self.classifier = nn.Linear(self.width, CLASSES)

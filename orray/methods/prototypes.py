@@ -13,7 +13,7 @@ from orray.methods.base import Setting
 from orray.methods.pretext import Pretext, PretextConfig, Projector, effective_rank, perplexity
 from orray.models.encoders import EncoderConfig
 from orray.ops.queue import Queue
-from orray.ops.sinkhorn import MIN_EPSILON, sinkhorn
+from orray.ops.sinkhorn import MIN_EPSILON, leading_codes
 
 
 class PrototypeConfig(PretextConfig):
@@ -55,21 +55,19 @@ class OnlineClustering(Pretext):
     def assign(self, z: Tensor, step: int) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """Scores (V, N, K) of unit embeddings (V, N, projection), the first views' codes, and statistics."""
         with torch.no_grad():
-            self.prototypes.copy_(F.normalize(self.prototypes, dim=1))
+            F.normalize(self.prototypes, dim=1, out=self.prototypes)
         scores = z @ self.prototypes.T
         coded_z, coded_scores = z[: self.coded].detach(), scores[: self.coded].detach()
-        codes = self._codes(coded_scores, step)
-        self.queue.push(coded_z, step)
+        codes = self._codes(coded_z, step)
+        self.queue.push(coded_z)
         return scores, codes, self._statistics(coded_z, coded_scores, codes)
 
-    @torch.no_grad()
-    def _codes(self, scores: Tensor, step: int) -> Tensor:
-        lanes, samples = scores.shape[1], self.setting.batch_size
+    def _codes(self, z: Tensor, step: int) -> Tensor:
+        config, lanes, samples = self.config, z.shape[1], self.setting.batch_size
         if self.queue.is_full(step):
-            scores = torch.cat([scores, self.queue.ring @ self.prototypes.T], dim=1)
+            z = torch.cat([z, self.queue.ring], dim=1)
             samples *= 1 + self.queue.batches
-        codes = sinkhorn(scores, self.config.epsilon, self.config.iterations, global_samples=samples)
-        return codes[:, :lanes]
+        return leading_codes(z, self.prototypes, lanes, config.epsilon, config.iterations, samples)
 
     def _statistics(self, z: Tensor, scores: Tensor, codes: Tensor) -> dict[str, Tensor]:
         z, nearest = z.flatten(0, 1), scores.argmax(-1).flatten()
@@ -77,8 +75,11 @@ class OnlineClustering(Pretext):
         return {
             "nearest": counts / len(z),
             "moments": z.T @ z / len(z),
-            "code_entropy": torch.special.entr(codes).sum() / len(z),
+            "code_entropy": -(codes * codes.clamp(min=1e-30).log_()).sum() / len(z),
         }
+
+    def phase(self, step: int) -> bool:
+        return self.queue.is_full(step)
 
     def frozen(self, step: int) -> list[nn.Parameter]:
         return [self.prototypes] if step < self.thaw_step else []

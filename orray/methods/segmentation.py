@@ -24,6 +24,8 @@ def pixel_loss(scores: Tensor, truth: Tensor) -> Tensor:
 
 
 class Segmentation(Method):
+    is_steady = True
+
     def __init__(
         self,
         encoder: tuple[nn.Module, int],
@@ -48,6 +50,10 @@ class Segmentation(Method):
         boxes, side = random_boxes(batch["size"], batch["draws"], self.views), self.views.size
         truth = resize_nearest(batch["mask"], batch["size"], boxes, side)[:, 0].long()
         return {"loss": pixel_loss(_enlarged(self.scores(batch, boxes), (side, side)), truth)}
+
+    def trunks(self) -> list[nn.Module]:
+        """The encoder's layers, as the encoder itself would pool."""
+        return [layer for layer in self.encoder.children() if isinstance(layer, nn.Sequential)]
 
     def scores(self, batch: Batch, boxes: Tensor) -> Tensor:
         """(N, classes, h, w), at the encoder's output stride."""

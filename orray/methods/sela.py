@@ -64,6 +64,9 @@ class Sela(Pretext):
         scores, labels = self.classifier(features).float(), self.labels[:, batch["sample"]].flatten()
         return {"loss": F.cross_entropy(scores, labels), "accuracy": accuracy(scores, labels)}
 
+    def phase(self, step: int) -> int | None:
+        return None if step in self.schedule else 0
+
     @torch.no_grad()
     def _relabel(self) -> None:
         """From the bank rather than a pass over the dataset, which would take as long as the training."""

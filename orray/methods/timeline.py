@@ -52,6 +52,8 @@ class Legend:
 class TimelineClassifier(Method):
     """Trains on excerpts that `scaler` has already standardised; predicts from raw cases."""
 
+    is_steady = True
+
     def __init__(self, config: TimelineConfig, legend: Legend, scaler: Scaler) -> None:
         super().__init__()
         self.config, self.legend, self.scaler = config, legend, scaler
