@@ -100,7 +100,7 @@ def test_ways_to_run_a_step_agree(pairs, tmp_path, change):
 
 
 @pytest.mark.parametrize("method", ["crossmodal", "contrast"])
-@pytest.mark.parametrize("backend", ["gloo", "nccl"])
+@pytest.mark.parametrize("backend", ["gloo", "cpu:gloo,cuda:nccl"])
 def test_workers_share_their_batch_norms(pairs, tmp_path, method, backend):
     """All are on one GPU. With NCCL, the later steps' collectives are inside graphs."""
     settings = METHODS[method] | {"encoder.norm": "batch", "steps": 10, "optimizer.lr": 0.02}

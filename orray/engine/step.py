@@ -47,7 +47,7 @@ class Step:
         self.sum = GradientSum(list(self.weights.values()))
         self.replay = Replay()
         # Gloo works on the host, and so does the keeping of random states for pieces that run again.
-        on_device = world_size() == 1 or dist.get_backend() == "nccl"
+        on_device = world_size() == 1 or "nccl" in dist.get_backend()
         self.replays = config.graphs and on_device and config.accumulate == 1
 
     def __call__(self, batch: Batch, step: int, rate: float) -> Tensors:
