@@ -13,6 +13,7 @@ from orray.methods.base import Setting
 from orray.methods.crossmodal import CrossModalConfig
 from orray.models.encoders import EncoderConfig
 from orray.ops.larc import Larc
+from orray.ops.sinkhorn import leading_codes
 
 BATCH, PROTOTYPES, WIDTH = 6, 10, 8
 
@@ -57,6 +58,8 @@ def test_codes_equal_float64(shape, epsilon, iterations):
     codes = orray.sinkhorn(scores, epsilon=epsilon, iterations=iterations)
     np.testing.assert_allclose(codes, reference_codes(scores, epsilon, iterations), atol=2e-5)
     np.testing.assert_allclose(codes.sum(1), 1, atol=1e-5)
+    leading = leading_codes(unit(shape[0], 3), unit(shape[1], 3, seed=1), 3, epsilon, iterations, shape[0])
+    np.testing.assert_allclose(leading, reference_codes(scores, epsilon, iterations)[:3], atol=2e-5)
 
 
 def test_codes_equal_lightlys_and_converge_to_an_equal_partition():
