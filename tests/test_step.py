@@ -1,16 +1,21 @@
-"""Accumulation, fp16 and the sum of gradients leave the training as it is."""
+"""Accumulation, fp16 and replaying leave the training as it is."""
 
 import copy
+from collections import defaultdict
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 import orray
+from orray.engine import step
 from orray.engine.run import Run
 from orray.ops.pieces import in_pieces
-from tests.helpers import TINY, TINY_METHODS, losses
+from tests import test_activity, test_segmentation
+from tests.helpers import TINY, TINY_METHODS, TINY_MIXER, losses
 
 METHODS = {"crossmodal": TINY} | {name: TINY_METHODS[name] for name in ("contrast", "coclr", "mae")}
 
@@ -57,3 +62,54 @@ def test_fp16_skips_steps_that_overflow_and_keeps_its_scale(pairs, tmp_path, opt
     scale = run.load(7)["optimizer"]["scaler"]["scale"]
     np.testing.assert_array_equal(pretrain(pairs, tmp_path / "fp16", settings, steps=8), found)
     assert run.load(8)["optimizer"]["scaler"]["scale"] <= scale
+
+
+class Launches(TorchDispatchMode):
+    """What a graph would record: each operator with its shapes and constants."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        given = tree_map_only(torch.Tensor, lambda it: (it.shape, it.storage_offset()), (arguments, options))
+        self.calls.append(f"{operator} {given}")
+        return operator(*arguments, **options or {})
+
+
+@pytest.fixture
+def replayable(monkeypatch):
+    """Checks, once the test has trained, that steps of one phase launch alike and never read a value."""
+    traces = defaultdict(list)
+
+    def watch(function, inputs, phase):
+        with Launches() as launches:
+            outputs = function(inputs)
+        if phase is not None:
+            traces[phase, *(each.shape for each in inputs.values())].append(launches.calls)
+        return outputs
+
+    monkeypatch.setattr(step, "Replay", lambda: watch)
+    monkeypatch.setattr(step, "choose_cpu_kernels", lambda method: None)
+    yield
+    assert max(map(len, traces.values())) > 1
+    for first, *others in traces.values():
+        assert not [call for call in first if call.startswith(("aten._local_scalar", "aten.nonzero"))]
+        for other in others:
+            assert other == first
+
+
+@pytest.mark.parametrize("method", sorted({"crossmodal", *TINY_METHODS} - {"coclr"}))
+def test_pretraining_steps_can_be_replayed(pairs, tmp_path, replayable, method):
+    steps = 21 if method == "deepcluster" else 7  # It clusters after each tenth of a run.
+    assert len(pretrain(pairs, tmp_path, TINY_METHODS.get(method, TINY), steps=steps)) == steps
+
+
+def test_fine_tuning_steps_can_be_replayed(tmp_path, replayable):
+    cases, masks = test_activity.write_cases(tmp_path / "a"), test_segmentation.make_dataset(tmp_path / "b")
+    tracks = orray.simulate("mesh", tmp_path / "c", cases=4, seconds=20, fps=10, engine="local").uri
+    settings = {"train.steps": 3, "engine": "local"}
+    test_activity.run(cases, tmp_path / "activity", **settings, inputs="depth", temporal={"steps": 3})
+    test_segmentation.run(masks, tmp_path / "masks", **settings)
+    orray.finetune(tracks, tmp_path / "actions", **TINY_MIXER | settings | {"recipe": "mesh-action"})
+    assert [len(losses(tmp_path / name)) for name in ("activity", "masks", "actions")] == [3] * 3

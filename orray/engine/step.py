@@ -1,6 +1,6 @@
 """One step of training: the loss, its gradients, their sum over the workers, and the update."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -52,8 +52,7 @@ class Step:
 
     def __call__(self, batch: Batch, step: int, rate: float) -> Tensors:
         """The method's loss and statistics, from before the update."""
-        phase = self.method.phase(step) if self.replays else None
-        results = dict(self.replay(partial(self._differentiate, step), batch, phase))
+        results = dict(self.replay(partial(self._differentiate, step), batch, self._phase(step)))
         for name, weight in self.weights.items():
             weight.grad = results.pop(GRADIENT + name, None)
         for weight in self.method.frozen(step):
@@ -66,6 +65,12 @@ class Step:
         self.scaler.update()
         self.optimizer.zero_grad()
         return {name: value.clone() for name, value in results.items()}
+
+    def _phase(self, step: int) -> Hashable:
+        if not self.replays or (phase := self.method.phase(step)) is None:
+            return None
+        # A graph holds the weights' addresses, and a validation may have moved them.
+        return phase, *(weight.data_ptr() for weight in self.weights.values())
 
     def _differentiate(self, step: int, batch: Batch) -> Tensors:
         with hardware.autocast(self.device, self.precision):
