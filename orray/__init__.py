@@ -12,6 +12,7 @@ _HOMES = {
     "HSMM": "orray.temporal.hsmm",
     "chain": "orray.pipelines.chain",
     "changepoints": "orray.pipelines.changepoints",
+    "doctor": "orray.pipelines.doctor",
     "embed": "orray.pipelines.embed",
     "export": "orray.pipelines.export",
     "finetune": "orray.pipelines.finetune",

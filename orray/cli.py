@@ -9,6 +9,7 @@ from typing import Literal, NoReturn, get_args, get_origin
 
 import orray
 from orray.errors import OrrayError, suggestion
+from orray.pipelines.interrupts import Terminated
 
 COMMANDS = {
     "simulate": "Make a labelled dataset of ToF images, hysteroscopy trials or tracked people.",
@@ -27,6 +28,7 @@ COMMANDS = {
     "suggest": "Name the unlabelled cases to label next, by a pretrained model.",
     "export": "Write a model as a bundle that runs without Ray, with ONNX files and an encoder for timm.",
     "report": "Write the HTML page and tables of a run or a sweep.",
+    "doctor": "Check each node's versions, GPUs, storage and collectives, and whether a job would fit.",
 }
 POSITIONAL = ("simulator", "dataset", "source", "run")
 
@@ -44,9 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         getattr(orray, command)(**_settings(command, arguments[1:]))
     except OrrayError as error:
         sys.exit(f"orray: {error}")
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
         print("orray: Interrupted. The same command picks up where this one stopped.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(143 if isinstance(interruption, Terminated) else 130)
 
 
 def _commands() -> _Parser:

@@ -201,7 +201,7 @@ def test_embed_does_not_overwrite_another_file(run, pairs):
 )
 def test_a_mistake_gets_one_message_before_any_cluster(pairs, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("orray.pipelines.placement.cluster", lambda: pytest.fail("a cluster was started"))
+    monkeypatch.setattr("orray.pipelines.placement.cluster", lambda _: pytest.fail("a cluster was started"))
     (tmp_path / "typo.yaml").write_text("method:\n  prototyps: 5\n")
     (tmp_path / "twice.yaml").write_text("steps: 5\nsteps: 6\n")
     (tmp_path / "broken.yaml").write_text("steps: [5\n")

@@ -13,6 +13,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
+from orray import storage
 from orray.errors import OrrayError
 
 PRIVATE = {
@@ -49,7 +50,9 @@ def _join() -> None:
     # Ray refuses variables that the job sets as well, and hands those to every worker anyway.
     job = os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
     variables = {
-        name: os.environ[name] for name in FORWARDED if name in os.environ and f'"{name}"' not in job
+        name: os.environ[name]
+        for name in (*FORWARDED, *storage.SETTINGS)
+        if name in os.environ and f'"{name}"' not in job
     }
     try:
         ray.init(runtime_env={"env_vars": variables}, **QUIET)

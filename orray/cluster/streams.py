@@ -12,13 +12,15 @@ import ray
 from ray.data import DataContext, Dataset, Datasource, ExecutionResources, ReadTask
 from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.data.block import BlockMetadata
+from ray.exceptions import RayError, RayTaskError
 
 from orray.cluster.nodes import on
 from orray.engine.allocator import keep_freed_memory
-from orray.errors import OrrayError
+from orray.errors import Lost, OrrayError
 
 Produce = Callable[[], Iterator[Any]]
 REST_SECONDS = 0.05
+RETRIES = 5  # Of a map's task whose process died.
 
 
 def stream[T](produce: Callable[[], Iterator[T]]) -> Iterator[T]:
@@ -28,7 +30,8 @@ def stream[T](produce: Callable[[], Iterator[T]]) -> Iterator[T]:
     streams can starve it.
     """
     node = ray.get_runtime_context().get_node_id()
-    dataset = _dataset([produce], num_cpus=0, label_selector=on(node))
+    # Ray would retry it from its first item, which may be days back. The run restarts instead.
+    dataset = _dataset([produce], num_cpus=0, label_selector=on(node), ray_remote_args={"max_retries": 0})
     # No allowance to hoard blocks: Ray Data then lets one through whenever the consumer is waiting.
     dataset.context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=1)
     return _items(dataset)
@@ -41,7 +44,7 @@ def parallel_map[T](function: Callable[[Any], T], items: Sequence[Any], gpu: boo
     size = min(32, -(-len(items) // (16 * int(ray.cluster_resources().get("CPU", 1)))))
     # By reference, as Ray Data cannot take a task whose own pickle passes a megabyte.
     parts = [partial(_apply, [shared, ray.put(items[at : at + size])]) for at in range(0, len(items), size)]
-    return _items(_dataset(parts, num_cpus=1, num_gpus=int(gpu)))
+    return _items(_dataset(parts, num_cpus=1, num_gpus=int(gpu), ray_remote_args={"max_retries": RETRIES}))
 
 
 def _apply(stored: list[ray.ObjectRef]) -> Iterator[Any]:
@@ -84,13 +87,21 @@ def _dataset(generators: Sequence[Produce], **resources: Any) -> Dataset:
 
 
 def _items(dataset: Dataset) -> Iterator[Any]:
-    block: pa.Table
-    for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+    for block in _tables(dataset):
         header, *buffers = (column[0].as_buffer() for column in block.columns)
         item = pickle.loads(header, buffers=buffers)
         if isinstance(item, OrrayError):
             raise item
         yield item
+
+
+def _tables(dataset: Dataset) -> Iterator[pa.Table]:
+    try:
+        yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+    except RayTaskError:
+        raise
+    except RayError as error:
+        raise Lost(f"A task that reads data died ({type(error).__name__}). Was it out of memory?") from error
 
 
 def _blocks(generator: Produce) -> Iterator[pa.Table]:

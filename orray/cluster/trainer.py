@@ -1,70 +1,120 @@
-"""Runs the training loop on Ray Train's workers."""
+"""One attempt at a job on Ray Train's workers, watched by the driver."""
 
 import logging
-import os
+import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import ray
 import torch
-from pyarrow.fs import FSSpecHandler, PyFileSystem
-from ray.train import RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.torch import TorchTrainer, get_device
+from ray.exceptions import RayError
+from ray.train import FailureConfig, Result, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.torch import TorchTrainer
+from ray.train.v2._internal.callbacks import AcceleratorSetupCallback
+from ray.train.v2._internal.callbacks.state_manager import StateManagerCallback
+from ray.train.v2._internal.exceptions import RayTrainError, WorkerHealthCheckFailedError
 
-from orray import storage
-from orray.cluster.nodes import Layout
-from orray.cluster.rendezvous import PrivateTorchConfig
+from orray.cluster import nodes
+from orray.cluster.controller import Controller, Places
+from orray.cluster.reservation import Reservation
 from orray.cluster.session import is_private
-from orray.cluster.streams import stream
-from orray.engine.allocator import keep_freed_memory
-from orray.engine.job import Job
-from orray.engine.loop import Report, train
-from orray.errors import OrrayError
+from orray.cluster.tether import CUT_OFF_SECONDS, Tether
+from orray.cluster.worker import Attempt, work
+from orray.errors import Lost, OrrayError
+
+WATCH_SECONDS = 0.5
 
 
-def bookkeeping(uri: str) -> dict[str, Any]:
-    """Where Ray keeps its own notes: through our client, because pyarrow's ignores the endpoint settings."""
-    filesystem = PyFileSystem(FSSpecHandler(storage.filesystem(uri)))
-    return {"storage_path": uri.removeprefix("s3://"), "storage_filesystem": filesystem}
+def fit(attempt: Attempt, reserved: Reservation, interrupted: Callable[[], bool]) -> str | None:
+    """Returns why the workers were asked to save and stop, if they were. None is left running."""
+    tether, reason = Tether(), None
+
+    def watch() -> None:
+        nonlocal reason
+        if reserved.lost():
+            raise Lost
+        if not reason and (reason := "interrupted" if interrupted() else reserved.reason_to_move()):
+            tether.ask_to_stop()
+
+    try:
+        try:
+            with tempfile.TemporaryDirectory(prefix="orray-") as notes:
+                _Trainer(attempt, reserved, tether, notes, watch).fit()
+        finally:
+            tether.cut()
+            reserved.release()
+    except (TrainingFailedError, RayError, Lost) as error:
+        if not (cause := _cause(error)):
+            raise
+        if isinstance(cause, Lost) and (lost := _outlast_workers(reserved)):
+            cause = Lost(f"The node at {lost[0]} was lost.")
+        raise cause from error
+    if reason:
+        _outlast_workers(reserved)
+    return reason
+
+
+def _outlast_workers(reserved: Reservation) -> list[str]:
+    """Wait until no worker can be running, even one that is cut off. Returns the lost nodes."""
+    deadline = time.monotonic() + CUT_OFF_SECONDS + 1
+    while not reserved.is_vacated():
+        time.sleep(0.1)
+    if lost := reserved.lost():
+        time.sleep(max(0, deadline - time.monotonic()))
+    return lost
+
+
+def _cause(error: Exception) -> OrrayError | None:
+    """The failure that explains the others: when one worker ends, its peers' collectives fail too."""
+    failures = [*getattr(error, "worker_failures", {}).values()] or [
+        getattr(error, "controller_failure", error)
+    ]
+    for failure in failures:
+        if isinstance(failure, OrrayError):
+            return type(failure)(str(failure))
+        if isinstance(failure, torch.OutOfMemoryError):
+            return OrrayError(
+                "A worker's GPU is out of memory. Raise --workers, --min-workers or --accumulate, "
+                "or lower --batch-size."
+            )
+        if not isinstance(failure, RuntimeError | OSError | RayError | RayTrainError):
+            return None  # A bug, which Ray's report shows best.
+    if any(isinstance(failure, WorkerHealthCheckFailedError) for failure in failures):
+        return Lost("A worker died.")
+    return Lost(f"A worker failed: {str(failures[0]).strip().partition('\n')[0][:300].rstrip('.')}.")
 
 
 class _Trainer(TorchTrainer):
-    """Ray's handler for Ctrl-C ends the whole program without a word, and outlives the run."""
+    """Calls `watch` while it runs. Ray's `notes` hold nothing that another attempt needs."""
 
-    controller: Any = None
+    def __init__(
+        self, attempt: Attempt, reserved: Reservation, tether: Tether, notes: str, watch: Callable[[], None]
+    ) -> None:
+        logging.getLogger("ray.train").setLevel(logging.ERROR)
+        layout, self.watch = reserved.layout, watch
+        once = FailureConfig(controller_failure_limit=0, max_preemption_failures=0)
+        super().__init__(
+            partial(work, attempt, layout, tether),
+            torch_config=Places(reserved.group, attempt.timeout),
+            scaling_config=ScalingConfig(
+                num_workers=layout.workers, use_gpu=layout.gpu, resources_per_worker=layout.each
+            ),
+            run_config=RunConfig(attempt.job.run.uri.rsplit("/", 1)[-1], notes, failure_config=once),
+        )
 
-    def _register_sigint_handler(self, controller: Any) -> None:
-        self.controller = controller
+    def _create_default_callbacks(self) -> list[Any]:
+        listed = [] if is_private() else [StateManagerCallback(datasets={})]  # In the dashboard.
+        return [AcceleratorSetupCallback(self.backend_config, self.scaling_config), *listed]
 
-
-def fit(job: Job, layout: Layout, report: Report | None = None) -> None:
-    logging.getLogger("ray.train").setLevel(logging.ERROR)
-    if not is_private():  # Which has no dashboard to list the run in.
-        os.environ.setdefault("RAY_TRAIN_ENABLE_STATE_TRACKING", "1")
-    trainer = _Trainer(
-        partial(_work, job, layout, report),
-        torch_config=PrivateTorchConfig(),
-        scaling_config=ScalingConfig(
-            num_workers=layout.workers,
-            use_gpu=layout.gpu,
-            resources_per_worker=layout.each,
-        ),
-        run_config=RunConfig(name="ray", **bookkeeping(job.run.uri)),
-    )
-    try:
-        trainer.fit()
-    except KeyboardInterrupt:
-        if trainer.controller:
-            ray.wait([trainer.controller.abort.remote()], timeout=30)
-        raise
-    except TrainingFailedError as error:
-        for failure in getattr(error, "worker_failures", {}).values():
-            if isinstance(failure, OrrayError):
-                raise type(failure)(str(failure)) from None
-        raise
-
-
-def _work(job: Job, layout: Layout, report: Report | None) -> None:
-    torch.set_num_threads(max(1, round(layout.cpus)))
-    keep_freed_memory()
-    train(job, get_device(), stream, report)
+    def _initialize_and_run_controller(self, **settings: Any) -> Result:
+        here = nodes.on(ray.get_runtime_context().get_node_id())
+        controller = ray.remote(num_cpus=0, label_selector=here)(Controller).remote(**settings)
+        try:
+            running = controller.run.remote()
+            while not ray.wait([running], timeout=WATCH_SECONDS)[0]:
+                self.watch()
+            return ray.get(controller.get_result.remote())
+        finally:
+            ray.kill(controller)

@@ -11,14 +11,17 @@ from unittest import mock
 
 import ray
 import torch
+from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray import tune as ray_tune
 from ray.tune.search import Searcher
 
+from orray import storage
 from orray.cluster import nodes
-from orray.cluster.trainer import bookkeeping
+from orray.cluster.tether import Tether
 from orray.errors import OrrayError
 
 Outcome = dict[str, Any]
+RETRIES = 3  # Of a trial whose process died. Each resumes from its checkpoint.
 
 
 class Order(Protocol):
@@ -49,7 +52,8 @@ def trial_size(workers: int, cpus: float, gpus: float, device: str) -> TrialSize
         # The trial only directs a trainer, which reserves for itself: some of the GPUs, or all the CPUs.
         return TrialSize({"memory": 1 << 20}, max(1, int(total.get("GPU", 0)) // workers) if gpu else 1)
     largest = max(node["Resources"].get("CPU", 0) for node in nodes.alive())
-    if cpus > largest and (nodes.is_private() or not gpu):  # A named cluster may yet gain GPU nodes.
+    # A named cluster may yet gain GPU nodes, or be a head that waits for its first workers.
+    if cpus > largest and (nodes.is_private() or (largest and not gpu)):
         raise OrrayError(
             f"A trial cannot have {cpus:g} CPUs: the largest node has {largest:g}. Lower --cpus."
         )
@@ -61,8 +65,9 @@ def trial_size(workers: int, cpus: float, gpus: float, device: str) -> TrialSize
 
 def tune(order: Callable[[Any], Order], queue: Queue, out: str, size: TrialSize) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    tether = Tether()
     tuner = ray_tune.Tuner(
-        ray_tune.with_resources(partial(_trial, size.resources.get("CPU", 1)), size.resources),
+        ray_tune.with_resources(partial(_trial, tether, size.resources.get("CPU", 1)), size.resources),
         tune_config=ray_tune.TuneConfig(
             search_alg=_FromQueue(queue, order),
             num_samples=len(queue.waiting),
@@ -70,16 +75,27 @@ def tune(order: Callable[[Any], Order], queue: Queue, out: str, size: TrialSize)
             reuse_actors=True,  # Importing torch takes longer than a frozen trial does.
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
-        run_config=ray_tune.RunConfig(name="tune", verbose=0, **bookkeeping(out)),
+        run_config=ray_tune.RunConfig(
+            name="tune",
+            verbose=0,
+            failure_config=ray_tune.FailureConfig(max_failures=RETRIES),
+            storage_path=out.removeprefix("s3://"),
+            # Our client, because pyarrow's ignores the endpoint settings.
+            storage_filesystem=PyFileSystem(FSSpecHandler(storage.filesystem(out))),
+        ),
     )
     # Trials write their own curves, straight to storage, where Tune's would arrive minutes late.
     with mock.patch.dict(os.environ, TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", RAY_AIR_NEW_OUTPUT="0"):
-        tuner.fit()
+        try:
+            tuner.fit()
+        finally:
+            tether.cut()
 
 
-def _trial(cpus: float, config: dict[str, Any]) -> dict[str, str]:
+def _trial(tether: Tether, cpus: float, config: dict[str, Any]) -> dict[str, str]:
     torch.set_num_threads(max(1, int(cpus)))
-    return {"outcome": json.dumps(config["order"].run())}
+    with tether.held():
+        return {"outcome": json.dumps(config["order"].run())}
 
 
 class _FromQueue(Searcher):
@@ -95,7 +111,10 @@ class _FromQueue(Searcher):
         return {"order": self.order(trial)}
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
-        died = {"status": "failed", "error": "Its process died. Was it out of memory, or its node lost?"}
+        died = {
+            "status": "failed",
+            "error": f"It was cut short {RETRIES + 1} times. Is it out of memory, or storage down?",
+        }
         outcome = json.loads(result["outcome"]) if result and "outcome" in result and not error else died
         self.queue.record(self.running.pop(trial_id), outcome)
 

@@ -25,14 +25,21 @@ Report = Callable[[int, float], None]
 
 
 def train(
-    job: Job, device: torch.device, stream: Stream = lambda produce: produce(), report: Report | None = None
+    job: Job,
+    device: torch.device,
+    stream: Stream = lambda produce: produce(),
+    report: Report | None = None,
+    start: int | None = None,
+    stop: Callable[[int], bool] = lambda step: False,
 ) -> None:
-    """Train as one of the process group's workers, or alone.
+    """Train as one of the process group's workers, or alone, from the checkpoint at `start` or the last.
 
     `stream` decides where reading happens. `report` hears the step and score of each validation before the
-    last, and may raise to end the run there.
+    last, and may raise to end the run there. `stop` is asked after each step whether to save and return,
+    and must give all workers the same answer.
     """
-    config, steps = job.config, range(job.run.step(), job.steps)
+    start = job.run.step() if start is None else start
+    config, steps = job.config, range(start, job.steps)
     lanes = lanes_of(rank(), world_size(), config.batch_size)
     share = len(lanes) / config.batch_size
     feed = batches(stream(partial(job.source.windows, steps, lanes)), device)
@@ -40,14 +47,14 @@ def train(
     torch.manual_seed(job.seed)
     method = job.build(Setting(config.batch_size, lanes, steps.stop, job.source.steps_per_epoch))
     take_step, best = Step(method, config, device, share, len(steps)), -math.inf
-    if steps.start:
-        take_step.load_state_dict(state := job.run.load(steps.start))
+    if start:
+        take_step.load_state_dict(state := job.run.load(start))
         best = state.pop("best")
         state.clear()
     monitor = Monitor(method, config.batch_size, share)
 
     with ExitStack() as stack:
-        if journal := Journal(job.run, steps.start) if rank() == 0 else None:
+        if journal := Journal(job.run, start, config.keep_checkpoints) if rank() == 0 else None:
             stack.callback(journal.close)
         for step, batch in zip(steps, monitor.timed(feed), strict=True):
             hardware.seed(device, mix(job.seed, step, rank()).item())  # So that dropout resumes too.
@@ -56,9 +63,11 @@ def train(
 
             done = step + 1
             monitor.record({"step": done, "lr": rate}, outputs)
-            saving = done % config.checkpoint_every == 0 or done == steps.stop
+            due, stopping = done % config.checkpoint_every == 0 or done == steps.stop, stop(done)
+            saving = due or stopping
             rows = monitor.collect(everything=saving) if saving or done % config.log_every == 0 else []
-            score = _validate(method, job.validate) if saving and job.validate else None
+            # Not at a stop, or its timing could decide which weights are the best.
+            score = _validate(method, job.validate) if due and job.validate else None
             if score is not None:
                 rows[-1]["validation"], best = score, max(best, score)
             if journal:
@@ -70,6 +79,8 @@ def train(
                     journal.checkpoint(done, state, is_best=job.keeps_best and score == best)
             if report and score is not None and done < steps.stop:
                 report(done, score)
+            if stopping:
+                return
 
 
 @torch.no_grad()

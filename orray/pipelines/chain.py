@@ -1,6 +1,5 @@
 """`orray chain`: the simulator paper from its videos to its Table 1 and its timelines."""
 
-from contextlib import nullcontext
 from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -57,7 +56,7 @@ def chain(out: storage.Location, **settings: Any) -> dict[str, list[dict[str, An
         Dataset.open(config.data).select(STREAMS, "train")
     seeds = list(dict.fromkeys(config.seeds))
     folders = [storage.join(config.out, f"seed-{seed}") for seed in seeds]
-    with placement.cluster() if config.engine == "ray" else nullcontext():
+    with placement.cluster(config.engine):
         for seed, folder in zip(seeds, folders, strict=True):
             _run_seed(config, recipe, seed, Run(folder))
     runs = {name: [storage.join(folder, own) for folder in folders] for name, own in MODELS.items()}

@@ -1,6 +1,5 @@
 """`orray changepoints`: find the events that a progress model marks, and turn them into observables."""
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, cast
 
@@ -91,7 +90,7 @@ def changepoints(
 def _analyse(config: ChangepointsConfig, analyst: Analyst) -> Analysis:
     _keep_model(Run(config.model), kept := Run(storage.join(config.out, "model")))
     mapper = partial(placement.mapper, config.engine, config.out, [Dataset.index_uri(config.data)])
-    with placement.cluster() if config.engine == "ray" else nullcontext():
+    with placement.cluster(config.engine):
         with mapper(config.device, "videos") as apply:
             layers, *_ = apply(partial(analyst.store.fill, kept.uri, config.device), analyst.videos)
         with mapper("cpu", "layers") as apply:

@@ -19,7 +19,11 @@ def check_lasting(out: str) -> None:
 
 
 @contextmanager
-def cluster() -> Iterator[None]:
+def cluster(engine: str) -> Iterator[None]:
+    """One Ray for all the work in the block, if the engine needs one."""
+    if engine == "local":
+        yield
+        return
     if find_spec("ray") is None:
         raise OrrayError("Ray is not installed. Install it, or use --engine local.")
     from orray.cluster.session import connect
@@ -43,7 +47,7 @@ def mapper(
     if engine == "local":
         yield shown(map)
         return
-    with cluster():
+    with cluster(engine):
         from orray.cluster import nodes, streams
 
         nodes.check_shared(out, inputs)

@@ -1,6 +1,6 @@
 """`orray pretrain`: check everything, then train an encoder on a dataset's unlabelled frames."""
 
-from contextlib import nullcontext
+from collections.abc import Callable
 from functools import partial
 from statistics import mean
 from typing import Any
@@ -30,7 +30,6 @@ from orray.pipelines.whole_videos import whole_videos
 DEMO = {"data": "~/orray-runs/demo-data", "out": "~/orray-runs/demo"}
 DEMO_STEPS, DEMO_CASES, DEMO_SECONDS = 300, 10, 90
 BOOKKEEPING = ("step", "lr", "time", "samples_per_second", "data_wait", "validation")
-TRACKS = {"tof": pairs, "progress": whole_videos}
 
 
 def pretrain(
@@ -62,7 +61,7 @@ def pretrain(
     if config.method.track != "tof":
         raise OrrayError(f"--method {config.method.name} needs --data. `orray simulate` can make some.")
     say("No --data was given, so this trains on a simulated operating room.")
-    with placement.cluster() if config.engine == "ray" else nullcontext():  # One cluster for both stages.
+    with placement.cluster(config.engine):  # One cluster for both stages.
         simulate("tof", config.data, cases=DEMO_CASES, seconds=DEMO_SECONDS, engine=config.engine)
         return run_pretrain(config)
 
@@ -70,9 +69,13 @@ def pretrain(
 def prepare(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Start | MotionStart, Material]:
     """The job, its first weights and its data. Refuses whatever can be refused without training."""
     config.check()
-    if config.method.track == "mesh":
-        return unlabelled_tracks(config, dataset)
-    material = TRACKS[config.method.track](config, dataset)
+    return TRACKS[config.method.track](config, dataset)
+
+
+def _on_images(
+    gather: Callable[[PretrainConfig, Dataset], Material], config: PretrainConfig, dataset: Dataset
+) -> tuple[Job, Start, Material]:
+    material = gather(config, dataset)
     source, start = material.source, find_start(config, dataset)
     build = partial(_build, config, start)
     job = Job(config, config.seed, build, source, Run(config.out), material.validate, material.keeps_best)
@@ -86,6 +89,13 @@ def prepare(config: PretrainConfig, dataset: Dataset) -> tuple[Job, Start | Moti
             "Raise --batch-size, lower --workers, or use --encoder.norm group."
         )
     return job, start, material
+
+
+TRACKS: dict[str, Callable[[PretrainConfig, Dataset], tuple[Job, Start | MotionStart, Material]]] = {
+    "tof": partial(_on_images, pairs),
+    "progress": partial(_on_images, whole_videos),
+    "mesh": unlabelled_tracks,
+}
 
 
 def _build(config: PretrainConfig, start: Start, setting: Setting) -> Method:
@@ -111,9 +121,9 @@ def run_pretrain(
         if notes:
             write_hyperparameters(run, notes)
         samples = round(job.source.steps_per_epoch * config.batch_size)
-        network = config.network.name if config.method.track == "mesh" else config.encoder.name
+        network = (config.encoder if isinstance(start, Start) else config.network).name
         subject = f"{network} by {config.method.name} on {samples:,} samples of {len(cases)} cases"
-        with placement.cluster() if config.engine == "ray" else nullcontext():  # One for all folds.
+        with placement.cluster(config.engine if run.step() < job.steps else "local"):  # One for all folds.
             train_stage(job, config, subject, material.unit, report)
             figures = material.assess(job)
         rows = run.metrics(recent=True)

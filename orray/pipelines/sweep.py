@@ -1,6 +1,5 @@
 """`orray sweep`: fine-tune over initialisation, labels, seed and hyperparameters, and report the table."""
 
-from contextlib import nullcontext
 from typing import Any, cast
 
 from orray import storage
@@ -41,10 +40,10 @@ def sweep(
     recorded = config.model_dump(mode="json", exclude={"cpus", "gpus"}) | {"recipe": trials.recipe}
     with Run(config.out).claim(recorded, dataset.index.fingerprint, free=GROWING):
         ledger = Ledger(config, checked.task, checked.metric, dataset.simulated, checked.starts)
-        with placement.cluster() if config.engine == "ray" and ledger.waiting else nullcontext():
-            if ledger.waiting:
+        if ledger.waiting:
+            with placement.cluster(config.engine):
                 for each in checked.pretraining:
-                    run_pretrain(each)
+                    _pretrain(each, trials, ledger)
                 _share_features(trials, dataset, ledger)
                 _run_trials(trials, ledger)
     report(config.out)
@@ -65,6 +64,18 @@ def _pretraining(config: SweepConfig) -> dict[str, PretrainConfig]:
     return runs
 
 
+def _pretrain(config: PretrainConfig, trials: Trials, ledger: Ledger) -> None:
+    """If it fails, so do the trials that start from it, and the others go on."""
+    try:
+        run_pretrain(config)
+    except storage.Superseded:
+        raise
+    except OrrayError as error:
+        for trial in ledger.waiting:
+            if trials.config(trial).init == config.out:
+                ledger.record(trial, {"status": "failed", "error": f"Its pretraining failed: {error}"})
+
+
 def _share_features(trials: Trials, dataset: Dataset, ledger: Ledger) -> None:
     """Run each frozen encoder over the videos once, on the whole cluster, rather than in every trial."""
     configs: dict[tuple[str, int], FinetuneConfig | PretrainConfig] = {}
@@ -80,6 +91,8 @@ def _share_features(trials: Trials, dataset: Dataset, ledger: Ledger) -> None:
 
 def _run_trials(trials: Trials, ledger: Ledger) -> None:
     config = trials.sweep
+    if not ledger.waiting:
+        return
     say(f"{len(ledger.waiting)} trials to run. Watch them with: tensorboard --logdir {config.out}")
     if config.engine == "local":
         while trial := ledger.take():

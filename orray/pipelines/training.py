@@ -1,28 +1,27 @@
 """What the commands that train have in common: their settings, a stage's launch, and the summary."""
 
 import platform
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 import orray
+from orray import storage
 from orray.config import Config, Engine, Uri
 from orray.data.body import BodyConfig
 from orray.data.dataset import Dataset
 from orray.data.distortions import DistortionConfig
 from orray.data.transforms import ViewConfig
-from orray.engine.allocator import keep_freed_memory
-from orray.engine.hardware import DeviceName, local_device
+from orray.engine.hardware import DeviceName
 from orray.engine.job import Job
-from orray.engine.loop import Report, train
-from orray.errors import OrrayError
+from orray.engine.loop import Report
+from orray.errors import Lost, OrrayError
 from orray.models.encoders import EncoderConfig
 from orray.models.motion import NetworkConfig
-from orray.pipelines import placement
+from orray.pipelines import interrupts, placement
+from orray.pipelines.launchers import InProcess, OnCluster
 from orray.pipelines.progress import following, say
 from orray.pipelines.sources import Source
 
@@ -36,6 +35,14 @@ class RunConfig(Config):
     """Fixes the initial weights, the batches and every other draw."""
     workers: PositiveInt | None = None
     """Training processes: by default one for each GPU, or else two."""
+    min_workers: PositiveInt | None = None
+    """The fewest to train with while a cluster is short of nodes: by default half of --workers."""
+    retries: NonNegativeInt = 5
+    """Restarts in a row, after lost workers or storage, that may pass without a new checkpoint."""
+    collective_timeout: PositiveFloat = Field(900, le=10**6)
+    """Seconds that workers wait for one another before they restart."""
+    max_wait: PositiveFloat = 86_400
+    """Seconds to wait for room on a cluster."""
     engine: Engine = "ray"
     device: DeviceName = "auto"
     """With auto, GPUs if there are any."""
@@ -49,44 +56,53 @@ class RunConfig(Config):
     network: NetworkConfig = NetworkConfig()
     distortion: DistortionConfig = DistortionConfig()
 
+    @model_validator(mode="after")
+    def _has_a_range_of_workers(self) -> Self:
+        if self.workers and self.min_workers and self.min_workers > self.workers:
+            raise ValueError("--min-workers cannot be above --workers")
+        return self
+
     @property
     def channels(self) -> int:
         """Of the encoder's input; 0 if there are no images, and so no encoder."""
         return 1
 
     def check_batch(self, batch_size: int) -> None:
-        if (self.workers or 1) > batch_size:
-            raise OrrayError(f"{self.workers} workers cannot share a batch of {batch_size}.")
+        if (workers := self.workers or self.min_workers or 1) > batch_size:
+            raise OrrayError(f"{workers} workers cannot share a batch of {batch_size}.")
 
 
 def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Report | None = None) -> None:
-    """Bring a job to its last step on the chosen engine, with a progress line in `unit`s a second."""
-    if job.run.step() >= job.steps:
+    """Bring a job to its last step on the chosen engine, with a progress line in `unit`s a second.
+
+    After a fault that is not the user's, it goes back to the last whole checkpoint and tries again.
+    """
+    start: int | None = job.run.rewind()
+    if start == job.steps:
         return
-    start = job.run.rewind()
-    with _launcher(config, job.config.batch_size) as (launch, where):
-        say(f"{f'Resuming from step {start}:' if start else 'Training'} {subject}, {where}.")
-        with following(job.run, job.steps, job.config.batch_size, unit):
-            launch(job, report=report)
-
-
-@contextmanager
-def _launcher(config: RunConfig, batch_size: int) -> Iterator[tuple[Callable[..., None], str]]:
-    """A function that runs a job, and words for where it does."""
-    if config.engine == "local":
-        device = local_device(config.device)
-        keep_freed_memory()
-        yield partial(train, device=device), f"in this one process ({device.type})"
-        return
-    with placement.cluster():
-        from orray.cluster import nodes, trainer
-
-        nodes.check_shared(config.out, [Dataset.index_uri(config.data)])
-        layout = nodes.layout(config.workers, config.device, batch_size)
-        kind = "GPU" if layout.gpu else "CPU"
-        if layout.waits:
-            say(f"Waiting for room for {layout.workers} {kind} worker(s) on the cluster; see `ray status`.")
-        yield partial(trainer.fit, layout=layout), f"with {layout.workers} {kind} worker(s)"
+    with placement.cluster(config.engine), interrupts.deferred() as interrupted:
+        launcher = (InProcess if config.engine == "local" else OnCluster)(job, config, report, interrupted)
+        failures, furthest = 0, start
+        while not interrupted():
+            try:
+                if (start := job.run.rewind() if start is None else start) == job.steps:
+                    return
+                failures, furthest = failures if start == furthest else 0, start
+                with launcher.placed() as (launch, where):
+                    say(f"{f'Resuming from step {start}:' if start else 'Training'} {subject}, {where}.")
+                    with following(job.run, job.steps, job.config.batch_size, unit):
+                        reason = launch(start)
+                if not reason or interrupted():
+                    return
+                say(f"Restarting: {reason}.")
+            except (Lost, storage.Unavailable) as error:
+                if (failures := failures + 1) > config.retries:
+                    raise OrrayError(
+                        f"Gave up after {failures} failure(s) with no new checkpoint. {error} "
+                        "The same command resumes the run."
+                    ) from error
+                say(f"Restarting: {str(error)[0].lower()}{str(error)[1:]}")
+            start = None
 
 
 def provenance(dataset: Dataset) -> dict[str, Any]:

@@ -68,6 +68,8 @@ class Order:
         """The fields of the trial that its end settles. A failure is one of the ways to end."""
         try:
             return self._run()
+        except storage.Unavailable:
+            raise  # No verdict on the trial, which resumes.
         except OrrayError as error:
             return {"status": "failed", "error": str(error)}
         except Exception as error:
