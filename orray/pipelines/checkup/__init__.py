@@ -1,0 +1,1 @@
+"""The checks of `orray doctor`. None of them needs Ray."""
