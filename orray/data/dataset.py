@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from orray import storage
 from orray.data.ledger import Ledger
-from orray.errors import OrrayError
+from orray.errors import OrrayError, check_version
 
 FORMAT_VERSION = 1
 CHUNKS_PER_SHARD = 32
@@ -112,7 +112,7 @@ class Index(BaseModel, frozen=True):
 
     @property
     def labels_file(self) -> str:
-        return f"labels/{len(self.history):06d}.parquet" if self.history else LABELS
+        return f"labels/{len(self.history):06d}.parquet"
 
     @property
     def unlabelled_fingerprint(self) -> str:
@@ -141,8 +141,7 @@ class Dataset:
             raise OrrayError(f"{uri} {fault}. Make a dataset with `orray ingest` or `orray simulate`.")
         try:
             stored = json.loads(storage.read(path))
-            if stored["format_version"] > FORMAT_VERSION:
-                raise OrrayError(f"{uri} has format version {stored['format_version']}. Upgrade orray.")
+            check_version(uri, stored["format_version"], FORMAT_VERSION)
             return cls(uri, Index.model_validate(stored))
         except (ValueError, KeyError, TypeError) as error:
             raise OrrayError(f"{path} is damaged, or is not the index of an orray dataset.") from error

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from orray.data.dataset import Recording
-from orray.data.hashing import mix, permute, uniform
+from orray.data.hashing import dealt, mix, permute, uniform
 
 _CHUNK_ORDER, _SAMPLE_ORDER, _CLIP_START, _AUGMENTATION, _PARTNER = range(5)
 
@@ -95,8 +95,7 @@ class Plan:
         step, lane = np.array(steps)[:, None], np.array(lanes)[None, :]
         turn, within = np.divmod(step, self.chunk)
         deal = turn * self.batch_size + lane
-        epoch, position = np.divmod(deal, self.chunks)
-        chunk = permute(position, self.chunks, mix(self.seed, _CHUNK_ORDER, epoch))
+        chunk = dealt(deal, self.chunks, self.seed, _CHUNK_ORDER)
         place = chunk * self.chunk + permute(within, self.chunk, mix(self.seed, _SAMPLE_ORDER, deal))
         place %= self.samples  # The last chunk is filled up from the start of the line.
 

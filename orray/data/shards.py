@@ -2,15 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orray import storage
+from orray.data.cache import Cache
 from orray.errors import OrrayError
 
 CHUNK_BYTES = 3 << 20
@@ -64,17 +66,61 @@ def stored_content(uri: str, source: str) -> str | None:
         with storage.reading(uri) as file:
             notes = pq.read_schema(file).metadata
             return notes[b"content"].decode() if notes[b"source"] == source.encode() else None
+    except storage.Unavailable:
+        raise
     except OrrayError:
         return None
 
 
 def read_shard(uri: str, streams: Sequence[str], chunks: Sequence[int] | None = None) -> Rows:
     """These streams of a whole shard, or of some of its chunks end to end. Images are read-only views."""
-    with storage.reading(uri) as file:
-        shard = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=storage.is_remote(uri))
-        groups = range(shard.num_row_groups) if chunks is None else chunks
-        table = shard.read_row_groups(groups, ["time", "height", "width", *streams], use_threads=False)
-    return Rows(table["time"].to_numpy(), {name: _from_column(table, name) for name in streams})
+    columns = ["time", "height", "width", *streams]
+    cache = Cache.of_node() if storage.is_remote(uri) and chunks is not None else None
+    with _reading(uri) as file:
+        if cache and chunks:
+            table = _through(cache, file, uri, columns, chunks)
+        else:
+            shard = _open(file, uri)
+            groups = range(shard.num_row_groups) if chunks is None else chunks
+            table = shard.read_row_groups(groups, columns, use_threads=False)
+        return Rows(table["time"].to_numpy(), {name: _from_column(table, name) for name in streams})
+
+
+@contextmanager
+def _reading(uri: str) -> Iterator[IO[bytes]]:
+    """Tells a shard that is damaged or gone from a store that fails."""
+    mend = "repeat the `orray ingest` or `orray simulate` command that made the dataset"
+    try:
+        with storage.reading(uri) as file:
+            try:
+                yield file
+            except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+                # Arrow's own OSError is the plain one, with no number.
+                if isinstance(error, OSError | MemoryError) and (type(error) is not OSError or error.errno):
+                    raise
+                raise OrrayError(f"Cannot read {uri}: it is damaged. Delete it, and {mend}.") from error
+    except storage.Missing:
+        raise storage.Missing(
+            f"Cannot read {uri}: it does not exist. Unless its case was withdrawn or replaced, {mend}."
+        ) from None
+
+
+def _open(file: IO[bytes], uri: str) -> pq.ParquetFile:
+    return pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=storage.is_remote(uri))
+
+
+def _through(cache: Cache, file: Any, uri: str, columns: list[str], chunks: Sequence[int]) -> pa.Table:
+    """Opening `file` has asked S3 for its ETag, so a shard that is changed or gone is never served."""
+    entries = {chunk: cache.entry(uri, file.details["ETag"], columns, chunk) for chunk in chunks}
+    tables = {chunk: cache.get(entry) for chunk, entry in entries.items()}
+    if lacking := [chunk for chunk, table in tables.items() if table is None]:
+        shard = _open(file, uri)
+        rest = shard.read_row_groups(lacking, columns, use_threads=False)
+        for chunk in lacking:
+            rows = shard.metadata.row_group(chunk).num_rows
+            tables[chunk], rest = rest[:rows], rest[rows:]
+            cache.put(entries[chunk], tables[chunk])
+    return pa.concat_tables(tables[chunk] for chunk in chunks)
 
 
 def _to_table(rows: Rows) -> pa.Table:

@@ -84,12 +84,16 @@ def is_written(draft: Draft, out: str) -> bool:
         return False
     if (index := Dataset.open(out).index).source != draft.source:
         raise OrrayError(f"{out} holds a dataset made from other files or settings. Choose another --out.")
-    shards = {job.recording.shard_uri(out, job.shard) for job in draft.jobs}
-    # Once its labels are corrected or a case is withdrawn, writing it again would undo that.
-    return len(index.history) > 1 or shards | {storage.join(out, LABELS)} <= set(storage.walk(out))
+    return _shards(Dataset(out, index)) | {storage.join(out, LABELS)} <= set(storage.walk(out))
 
 
 def write_dataset(draft: Draft, out: str, map_jobs: Map = map) -> Dataset:
+    if storage.exists(Dataset.index_uri(out)) and len((stored := Dataset.open(out)).index.history) > 1:
+        # Its labels are corrected or a case is withdrawn, and writing all of it again would undo that.
+        lost = _shards(stored) - set(storage.walk(out))
+        if jobs := [job for job in draft.jobs if job.recording.shard_uri(out, job.shard) in lost]:
+            list(map_jobs(partial(write_job, out), jobs))
+        return commit(stored, stored.labels())
     recordings = list(made(draft.jobs, map_jobs(partial(write_job, out), draft.jobs)))
     dataset = commit(
         Dataset.empty(out), draft.labels, cases=draft.cases, recordings=recordings, source=draft.source
@@ -146,10 +150,13 @@ def labels_parquet(labels: Iterable[Interval]) -> bytes:
     return file.getvalue()
 
 
+def _shards(dataset: Dataset) -> set[str]:
+    return {each.shard_uri(dataset.uri, n) for each in dataset.index.recordings for n in range(each.shards)}
+
+
 def sweep(dataset: Dataset) -> None:
     """Delete the shards that the index does not name, and what interrupted writes have left."""
-    root = dataset.uri
-    wanted = {each.shard_uri(root, n) for each in dataset.index.recordings for n in range(each.shards)}
+    root, wanted = dataset.uri, _shards(dataset)
     for uri in storage.walk(root):
         name = uri.removeprefix(f"{root}/")
         stale = name.endswith(storage.PARTIAL) or (name.startswith(SHARDS) and uri not in wanted)

@@ -11,7 +11,7 @@ from orray.config import Config
 from orray.data.reader import Arrays
 from orray.engine.hardware import Precision
 from orray.engine.optimizers import OptimizerConfig
-from orray.engine.run import Run
+from orray.engine.run import KEPT_CHECKPOINTS, Run
 from orray.methods.base import Method, Setting
 
 
@@ -34,6 +34,8 @@ class LoopConfig(Config):
     """Steps between readings of speed and health. The loss is kept for every step."""
     checkpoint_every: PositiveInt = 500
     """Steps between checkpoints, and between validations where there are any."""
+    keep_checkpoints: PositiveInt = KEPT_CHECKPOINTS
+    """How many of the latest checkpoints to keep. With one, there is none to fall back to."""
     optimizer: OptimizerConfig = OptimizerConfig()
 
 
