@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
@@ -19,6 +20,7 @@ Engine = Annotated[Literal["ray", "local"], pydantic.Field(description="Run on R
 Listed = pydantic.BeforeValidator(
     lambda value: value if isinstance(value, list | tuple) else [*map(str.strip, str(value).split(","))]
 )
+Patterns = Annotated[tuple[str, ...], Listed, pydantic.Field(min_length=1)]
 
 
 class Config(pydantic.BaseModel):
@@ -90,15 +92,19 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def packaged(folder: str) -> dict[str, Traversable]:
+    """The YAML files in one of the package's folders, by name."""
+    return {path.name.removesuffix(".yaml"): path for path in (files("orray") / folder).iterdir()}
+
+
 def read_recipe(recipe: storage.Location) -> dict[str, Any]:
     """The dotted settings of a packaged recipe, by name, or of a YAML file."""
-    packaged = {path.name.removesuffix(".yaml"): path for path in (files("orray") / "recipes").iterdir()}
-    if str(recipe) in packaged:
-        return parse_yaml(packaged[str(recipe)].read_bytes(), str(recipe))
+    if str(recipe) in (known := packaged("recipes")):
+        return parse_yaml(known[str(recipe)].read_bytes(), str(recipe))
     uri = storage.resolve(recipe)
     if not storage.exists(uri):
         raise OrrayError(
-            f"The recipe {str(recipe)!r} is neither a file nor one of {', '.join(sorted(packaged))}."
+            f"The recipe {str(recipe)!r} is neither a file nor one of {', '.join(sorted(known))}."
         )
     return parse_yaml(storage.read(uri), uri)
 

@@ -275,3 +275,8 @@ def test_tables_need_no_matplotlib_and_reports_no_torch():
         "import orray.pipelines.report; assert not {'torch', 'ray', 'sklearn'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(("row", "start"), [("Großhadern", "\ufeff"), ("plain", '"')])
+def test_a_csv_beyond_ascii_has_the_mark_that_excel_needs(row, start):
+    assert build_table(sweep(trial(0.5, row))).csv().startswith(start)

@@ -235,11 +235,18 @@ def test_withdrawing_lists_what_was_made_from_the_case(tmp_path):
     ran("sweep/trials/0", dataset, ["a", "b"])
     ran("tested", dataset, ["a"])
     pq.write_table(pa.table({"case": ["b"]}), tmp_path / "runs/tested/timelines.parquet")
+    for name, trained_on in (("bundle", dataset.index.fingerprint), ("stranger", "other")):
+        card = {"provenance": {"dataset": trained_on}}
+        storage.write(str(tmp_path / "runs" / name / "bundle.json"), json.dumps(card).encode())
+    for case in "ab":
+        storage.write(str(tmp_path / "runs" / case / "masks.csv"), f"\ufeffcase,mask\n{case},0.png".encode())
     orray.withdraw(dataset.uri, "b")
     ran("later", Dataset.open(dataset.uri), ["a"])
     found = orray.withdraw(dataset.uri, "b", runs=tmp_path / "runs")
     said = {os.path.relpath(place, tmp_path / "runs"): " ".join(what) for place, what in found.items()}
-    assert said.keys() == {"sweep", "sweep/trials/0", "tested"}
+    assert said.keys() == {"sweep", "sweep/trials/0", "tested", "bundle", "stranger", "b"}
+    assert "may have learnt" in said["bundle"] and "check the run" in said["stranger"]
+    assert said["b"] == "masks.csv has rows of the case"
     assert "learnt from the case" in said["sweep/trials/0"]
     assert "timelines.parquet has rows" in said["tested"]
     assert "learnt" not in said["tested"]
@@ -259,10 +266,10 @@ def test_a_crash_at_any_write_leaves_the_old_dataset_or_the_new(tmp_path, monkey
     old, _, new, files = whole(out), change(), whole(out), storage.walk(out)
 
     def failing(function, calls, fatal):
-        def call(uri):
+        def call(uri, *content):
             if not uri.endswith(".lease") and next(calls) == fatal:
                 raise KeyboardInterrupt
-            return function(uri)
+            return function(uri, *content)
 
         return call
 
@@ -271,7 +278,7 @@ def test_a_crash_at_any_write_leaves_the_old_dataset_or_the_new(tmp_path, monkey
         shutil.copytree(tmp_path / "backup", out)
         with monkeypatch.context() as patch:
             calls = count()
-            for name in ("writing", "remove"):
+            for name in ("write", "writing", "remove"):
                 patch.setattr(storage, name, failing(getattr(storage, name), calls, fatal))
             try:
                 change()

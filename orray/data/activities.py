@@ -1,12 +1,12 @@
 """Activity labels, joined to frames and instants by time."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from orray.data.dataset import Dataset, Interval
+from orray.data.groups import by_case
 from orray.data.reader import Arrays, ShardSource
 
 UNLABELLED = -1
@@ -15,11 +15,7 @@ TICK = 1e-6  # Seconds. Times this close are the same time, whatever rounding di
 
 def intervals_by_case(dataset: Dataset) -> dict[str, list[Interval]]:
     """Labels of the scene, not of one person, for the cases that have any."""
-    cases = defaultdict(list)
-    for interval in dataset.labels():
-        if not interval.person and interval.end > interval.start:
-            cases[interval.case].append(interval)
-    return dict(cases)
+    return dict(by_case(each for each in dataset.labels() if not each.person and each.end > each.start))
 
 
 def classes_of(intervals: Mapping[str, list[Interval]], cases: Iterable[str]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from orray.data.dataset import Recording
-from orray.data.shards import read_shard
+from orray.data.recordings import read_whole
 from orray.data.timelines import Clock, Stream, fuse
 from orray.errors import OrrayError, suggestion
 
@@ -15,6 +15,11 @@ def choose_channels(recordings: Sequence[Recording], patterns: Sequence[str]) ->
     """The channels of any of these recordings that match a pattern."""
     names = dict.fromkeys(name for recording in recordings for name in recording.details["channels"])
     return match_channels(list(names), patterns)
+
+
+def cases_with_channels(recordings: Sequence[Recording], patterns: Sequence[str]) -> set[str]:
+    wanted = set(choose_channels(recordings, patterns))
+    return {each.case for each in recordings if wanted.intersection(each.details["channels"])}
 
 
 def match_channels(names: Sequence[str], patterns: Sequence[str]) -> tuple[str, ...]:
@@ -31,11 +36,8 @@ def match_channels(names: Sequence[str], patterns: Sequence[str]) -> tuple[str, 
 
 def read_channels(root: str, recording: Recording, channels: Sequence[str], clock: Clock) -> Stream:
     """A column for each of `channels`, all NaN for one that this recording lacks."""
-    shards = [read_shard(recording.shard_uri(root, shard), ["sensors"]) for shard in range(recording.shards)]
-    stored = clock.average(
-        np.concatenate([shard.time for shard in shards]),
-        np.concatenate([shard.streams["sensors"] for shard in shards]),
-    )
+    rows = read_whole(root, recording, ["sensors"])
+    stored = clock.average(rows.time, rows.streams["sensors"])
     columns = dict(zip(recording.details["channels"], stored.values.T, strict=True))
     absent = np.full(len(stored.instants), np.nan, np.float32)
     return Stream(stored.instants, np.stack([columns.get(name, absent) for name in channels], 1), stored.span)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from orray.data.distortions import DistortionConfig, draws_for
-from orray.data.hashing import mix, permute, uniform
+from orray.data.hashing import dealt, uniform
 from orray.data.reader import MAX_WINDOW_STEPS, WINDOW_BYTES, Arrays
 from orray.data.tracks import TrackReader, Tracks
 
@@ -36,9 +36,8 @@ class ClipSource:
         step_bytes = len(lanes) * self.tracks.config.frames * self.tracks.body.row_bytes
         size = min(MAX_WINDOW_STEPS, max(1, WINDOW_BYTES // step_bytes))
         for first in steps[::size]:
-            deals = np.arange(first, min(first + size, steps.stop))[:, None] * self.batch_size + np.array(
-                lanes
-            )
+            step = np.arange(first, min(first + size, steps.stop))
+            deals = step[:, None] * self.batch_size + np.array(lanes)
             window = self._deal(reader, deals.ravel())
             yield {name: array.reshape(*deals.shape, *array.shape[1:]) for name, array in window.items()}
 
@@ -47,8 +46,7 @@ class ClipSource:
         return self._deal(TrackReader(self.tracks), np.arange(EXAMPLES))
 
     def _deal(self, reader: TrackReader, deals: np.ndarray) -> Arrays:
-        epoch, position = np.divmod(deals, len(self.clips))
-        clips = self.clips[permute(position, len(self.clips), mix(self.seed, _ORDER, epoch))]
+        clips = self.clips[dealt(deals, len(self.clips), self.seed, _ORDER)]
         count = self.more_draws + draws_for(self.tracks.body)
         draws = uniform(self.seed, _DISTORTION, deals[:, None], np.arange(count))
         return reader.clips(clips["track"], self._times(clips, deals)) | {

@@ -1,25 +1,18 @@
 """Corrected labels take the place of stored ones."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from orray.data.dataset import Dataset, Interval, Recording
+from orray.data.groups import by_case
 from orray.data.label_format import LabelFormat
 from orray.data.label_times import Extent
 from orray.data.labels import read_intervals, typical_period
-from orray.data.shards import read_shard
+from orray.data.recordings import read_ends
 from orray.data.spellings import Spellings
 from orray.data.withdrawal import Withdrawn
 from orray.errors import OrrayError
 
 View = tuple[str, str]  # A camera and a person.
-
-
-def by_case[T: (Interval, Recording)](items: Iterable[T]) -> defaultdict[str, list[T]]:
-    found = defaultdict(list)
-    for item in items:
-        found[item.case].append(item)
-    return found
 
 
 def corrected(
@@ -98,5 +91,5 @@ def _joined(first: Extent, second: Extent) -> Extent:
 
 
 def _span(root: str, recording: Recording) -> tuple[float, float]:
-    first, last = (read_shard(recording.shard_uri(root, n), []).time for n in (0, recording.shards - 1))
-    return float(first[0]), float(last[-1]) + typical_period(first, 1)
+    first, last = read_ends(root, recording)
+    return float(first[0]), last + typical_period(first, 1)

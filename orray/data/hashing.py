@@ -38,3 +38,9 @@ def permute(positions: np.ndarray, count: int, keys: np.ndarray) -> np.ndarray:
         values[pending] = (left << half) | right
         pending = values >= count
     return values.astype(np.int64)
+
+
+def dealt(deals: np.ndarray, count: int, *key: int) -> np.ndarray:
+    """Which of `count` items each deal gets, if every epoch deals them all in a fresh order."""
+    epoch, position = np.divmod(deals, count)
+    return permute(position, count, mix(*key, epoch))

@@ -73,8 +73,6 @@ def _task_folder(source: str) -> str:
     def is_task(folder: str) -> bool:
         return any(storage.exists(storage.join(folder, inside)) for inside, _ in PARTS.values())
 
-    if not storage.exists(source):
-        raise OrrayError(f"{source} does not exist.")
     if is_task(source):
         return source
     tasks = [name for name in sorted(storage.listing(source)) if is_task(storage.join(source, name))]

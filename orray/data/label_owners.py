@@ -45,9 +45,8 @@ def find_owner(
     case, camera = row["case"], row.get("camera", "")
     if not case:
         raise table.fault(line, "the case is empty")
-    if (
-        case not in extents and not case.isascii()
-    ):  # A folder's name may be spelt as the file system stores it.
+    if case not in extents and not case.isascii():
+        # A folder's name may be spelt as the file system stores it.
         case = next((name for name in extents if tidy(name) == case), case)
     spellings.check(table.uri, line, {"case": case}, ("case",))
     if wanted not in (None, case):

@@ -44,9 +44,8 @@ def place(table: Table, case: str, entries: list[Entry], extent: Extent, offset:
         for clock in ((True, False) if "colons" in forms and not of_day else (True,))
     ]
     readings = [times for times in readings if _meets(times, extent)] or readings[-1:]
-    readings = [it for it in readings if (np.diff(it) > 0).all() and not _far(it, extent).any()] or readings[
-        :1
-    ]
+    sound = [times for times in readings if (np.diff(times) > 0).all() and not _far(times, extent).any()]
+    readings = sound or readings[:1]
     times = readings[0]
     # A day apart is no second reading: that is how the time of day passes midnight.
     apart = np.abs((times - readings[-1] + DAY / 2) % DAY - DAY / 2) > 1e-3

@@ -8,7 +8,7 @@ import numpy as np
 
 from orray import storage
 from orray.data.dataset import Recording, digest
-from orray.data.hashing import mix, permute, uniform
+from orray.data.hashing import dealt, mix, uniform
 from orray.data.reader import MAX_WINDOW_STEPS, WINDOW_BYTES, Arrays, gather
 from orray.data.regimes import subset_size
 from orray.data.shards import read_shard
@@ -110,8 +110,7 @@ class MaskedSource:
         length = min(MAX_WINDOW_STEPS, max(1, WINDOW_BYTES // (len(lanes) * frames.frame_bytes)))
         for start in range(0, len(steps), length):
             step = np.array(steps[start : start + length])[:, None]
-            epoch, position = np.divmod(step * self.batch_size + lane, len(frames))
-            picks = permute(position, len(frames), mix(self.seed, _ORDER, epoch))
+            picks = dealt(step * self.batch_size + lane, len(frames), self.seed, _ORDER)
             if (arrays := held) is None:
                 wanted, inverse = np.unique(picks, return_inverse=True)
                 arrays, picks = frames[wanted].read(), inverse.reshape(picks.shape)

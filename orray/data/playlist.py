@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from orray.data.activities import TICK
 from orray.data.dataset import Recording
 from orray.data.hashing import mix, permute, uniform
 from orray.data.reader import Arrays, gather
-from orray.data.shards import read_shard
+from orray.data.recordings import read_ends, read_whole
 from orray.errors import OrrayError
 
 _ORDER, _AUGMENTATION, _LEAD = range(3)
@@ -29,10 +29,8 @@ class Video:
 
     @classmethod
     def of(cls, root: str, recording: Recording, rate: float) -> Video:
-        first, last = (
-            read_shard(recording.shard_uri(root, shard), []).time for shard in (0, recording.shards - 1)
-        )
-        length = int((last[-1] - first[0] + TICK) * rate) + 1
+        first, last = read_ends(root, recording)
+        length = int((last - first[0] + TICK) * rate) + 1
         if length < 2:
             raise OrrayError(
                 f"The video of case {recording.case!r} lasts under {1 / rate:g} s, and so shows no progress. "
@@ -51,8 +49,7 @@ class Video:
 
     def rows(self) -> np.ndarray:
         """The latest frame at each instant."""
-        uris = (self.recording.shard_uri(self.root, shard) for shard in range(self.recording.shards))
-        stored = np.concatenate([read_shard(uri, []).time for uri in uris])
+        stored = read_whole(self.root, self.recording).time
         return np.searchsorted(stored, self.time + TICK, side="right") - 1
 
     def frames(self, rows: np.ndarray) -> Arrays:
@@ -82,7 +79,7 @@ class Playlist:
 
         `opens` (1, L) marks a video's first window.
         """
-        rows_of = lru_cache(2 * len(lanes))(partial(_rows, self.videos))
+        rows_of = lru_cache(2 * len(lanes))(lambda number: self.videos[number].rows())
         recordings = [video.recording for video in self.videos]
         for step in steps:
             numbers, played = np.array([self.place(step, lane) for lane in lanes]).T
@@ -102,7 +99,3 @@ class Playlist:
                 ),
             }
             yield {name: array[None] for name, array in batch.items()}
-
-
-def _rows(videos: Sequence[Video], number: int) -> np.ndarray:
-    return videos[number].rows()

@@ -7,7 +7,7 @@ import numpy as np
 
 from orray.data.activities import TICK
 from orray.data.dataset import Recording
-from orray.data.shards import read_shard
+from orray.data.recordings import read_whole
 
 UNEVEN = 1.5  # A gap this many times the usual one, or that much shorter, is not a clock's jitter.
 OUTAGES = 0.1  # Up to this share of such gaps, a table is regular and has lost some rows.
@@ -25,11 +25,8 @@ class Readings:
     @classmethod
     def read(cls, root: str, recording: Recording, on_change: bool | None, max_gap: float) -> Readings:
         """Unless `on_change` or the recording says which it is, uneven times mark a log of changes."""
-        shards = [
-            read_shard(recording.shard_uri(root, each), ["sensors"]) for each in range(recording.shards)
-        ]
-        time = np.concatenate([shard.time for shard in shards])
-        values = np.concatenate([shard.streams["sensors"] for shard in shards])
+        rows = read_whole(root, recording, ["sensors"])
+        time, values = rows.time, rows.streams["sensors"]
         gaps, channels = np.diff(time), recording.details["channels"]
         usual = np.median(gaps) if len(gaps) else max_gap
         if on_change is None:

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from orray import storage
-from orray.data.corrections import View, by_case, check_spelt_alike, corrected, covered
+from orray.data.corrections import View, check_spelt_alike, corrected, covered
 from orray.data.dataset import Case, Dataset, Interval, Recording, digest
+from orray.data.groups import by_case
 from orray.data.ledger import Entry
 from orray.data.splits import assign_splits
 from orray.data.withdrawal import erase_withdrawn
@@ -23,13 +24,7 @@ from orray.data.writer import (
     try_job,
     write_job,
 )
-from orray.errors import OrrayError, suggestion
-
-
-def some(names: Iterable[str]) -> str:
-    """Up to three cases, for a message."""
-    names = sorted(set(names))
-    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+from orray.errors import OrrayError, some, suggestion
 
 
 def _views(recordings: Iterable[Recording]) -> defaultdict[str, set[View]]:

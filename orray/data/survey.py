@@ -9,10 +9,12 @@ from functools import partial
 import numpy as np
 
 from orray import storage
-from orray.data.dataset import CHUNKS_PER_SHARD, Dataset, Recording
+from orray.data.dataset import Dataset, Recording
+from orray.data.groups import grouped
 from orray.data.labels import MAX_GAP_PERIODS, typical_period
 from orray.data.reader import DISK_THREADS, REMOTE_THREADS
-from orray.data.shards import Rows, read_shard
+from orray.data.recordings import read_chunk, read_whole
+from orray.data.shards import Rows
 
 SHARDS_PER_CHUNK = 10  # Times are cheap beside values, so more of them are read.
 STEADY_SHARE = 0.8  # With fewer of its steps near the usual one, a sensor table is a log of changes.
@@ -68,11 +70,6 @@ def spread[T](items: Sequence[T], most: int) -> list[T]:
     return [items[(2 * part + 1) * len(items) // (2 * count)] for part in range(count)]
 
 
-def read_chunk(root: str, recording: Recording, chunk: int) -> Rows:
-    shard, inside = divmod(chunk, CHUNKS_PER_SHARD)
-    return read_shard(recording.shard_uri(root, shard), recording.streams, [inside])
-
-
 def survey(dataset: Dataset, sample: int | None) -> list[Survey]:
     """The recordings of some cases of each split, with `sample` chunks counted; or all."""
     cases = _timed_cases(dataset, sample)
@@ -97,22 +94,18 @@ def _chunks(recordings: list[Recording], sample: int | None) -> list[list[int]]:
 
 def _count(root: str, survey: Survey, chunks: list[int]) -> None:
     for chunk in chunks:
-        survey.count(read_chunk(root, survey.recording, chunk))
+        survey.count(read_chunk(root, survey.recording, chunk, survey.recording.streams))
 
 
 def _timed_cases(dataset: Dataset, sample: int | None) -> set[str]:
     shards = sum(each.shards for each in dataset.index.recordings)
     share = min(1, SHARDS_PER_CHUNK * sample / shards) if sample else 1
-    splits: dict[str, list[str]] = {}
-    for name, case in dataset.index.cases.items():
-        splits.setdefault(case.split, []).append(name)
+    splits = grouped(dataset.index.cases, lambda name: dataset.index.cases[name].split)
     return {name for names in splits.values() for name in spread(names, max(1, round(share * len(names))))}
 
 
 def _time(root: str, recording: Recording) -> Survey:
-    time = np.concatenate(
-        [read_shard(recording.shard_uri(root, n), []).time for n in range(recording.shards)]
-    )
+    time = read_whole(root, recording).time
     period, steps = typical_period(time, 1 / recording.details.get("fps", 1)), np.diff(time)
     steady = len(time) > 1 and not recording.details.get("on_change")
     if steady and recording.kind == "sensors":

@@ -8,6 +8,7 @@ import numpy as np
 
 from orray.data.activities import UNLABELLED, Track
 from orray.data.dataset import Dataset, Interval, Recording
+from orray.data.groups import by_case
 from orray.data.tracks import Outline, Tracks
 
 # `track` is a place among the recordings. A clip that `slides` has more of its track on either side.
@@ -17,10 +18,7 @@ SLACK_PERIODS = 1.5  # A label that misses a track's ends by no more frames than
 
 def intervals_of(dataset: Dataset, recordings: Sequence[Recording]) -> list[list[Interval]]:
     """For each tracked person, their own labels and those of everyone in their case."""
-    cases = defaultdict(list)
-    for interval in dataset.labels():
-        if interval.end > interval.start:
-            cases[interval.case].append(interval)
+    cases = by_case(each for each in dataset.labels() if each.end > each.start)
     return [
         [
             each

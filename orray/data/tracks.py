@@ -10,9 +10,10 @@ import numpy as np
 from orray import storage
 from orray.data.activities import TICK
 from orray.data.body import Body, BodyConfig
-from orray.data.dataset import CHUNKS_PER_SHARD, Recording
+from orray.data.dataset import Recording
 from orray.data.reader import REMOTE_THREADS, Arrays
-from orray.data.shards import Rows, read_shard
+from orray.data.recordings import end_to_end, read_chunk, read_whole
+from orray.data.shards import Rows
 
 CACHE_BYTES = 512 << 20
 
@@ -26,8 +27,7 @@ class Outline:
 
     @classmethod
     def read(cls, root: str, recording: Recording, max_gap: float) -> Outline:
-        shards = (read_shard(recording.shard_uri(root, shard), []) for shard in range(recording.shards))
-        time, period = np.concatenate([rows.time for rows in shards]), 1 / recording.details["fps"]
+        time, period = read_whole(root, recording).time, 1 / recording.details["fps"]
         gaps = np.flatnonzero(np.diff(time) > period + max_gap + TICK)
         spans = np.stack([time[np.r_[0, gaps + 1]], time[np.r_[gaps, -1]] + period], 1)
         return cls(time[:: recording.chunk_rows].copy(), spans)
@@ -55,8 +55,8 @@ class Tracks:
 
     def chunk(self, track: int, chunk: int) -> Rows:
         """The body's streams, thinned to the configured rate, with missing joints filled in."""
-        recording, (shard, within) = self.recordings[track], divmod(chunk, CHUNKS_PER_SHARD)
-        rows = read_shard(recording.shard_uri(self.root, shard), list(self.body.streams), [within])
+        recording = self.recordings[track]
+        rows = read_chunk(self.root, recording, chunk, list(self.body.streams))
         time, streams = rows.time, self.body.take(recording, rows.streams)
         if self.config.rate:
             _, kept = np.unique(np.floor((time + TICK) * self.config.rate), return_index=True)
@@ -78,10 +78,7 @@ class TrackReader:
         parts = [self.chunk(track, number)]
         while parts[-1].time[-1] < last and number + len(parts) < len(starts):
             parts.append(self.chunk(track, number + len(parts)))
-        if len(parts) == 1:
-            return parts[0]
-        streams = {name: np.concatenate([part.streams[name] for part in parts]) for name in parts[0].streams}
-        return Rows(np.concatenate([part.time for part in parts]), streams)
+        return parts[0] if len(parts) == 1 else end_to_end(parts)
 
     def clips(self, tracks: np.ndarray, times: np.ndarray) -> Arrays:
         """Each stream (N, frames, ...) of `tracks` (N,) at rising `times` (N, frames)."""

@@ -3,7 +3,6 @@
 Means are over the classes that occur in the truth, and a class that is never predicted has precision 0.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +10,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from orray import storage
-from orray.evaluation.activity import UNLABELLED, average_precision
-from orray.evaluation.documents import FORMAT_VERSION
+from orray.data.groups import grouped
+from orray.evaluation.activity import average_precision
+from orray.evaluation.class_files import LABELS, WHO, named, write_groups
 from orray.evaluation.scores import count_pairs, per_class, plain, precision_and_recall, ratio
 
 CLIPS = "clips.parquet"
@@ -36,9 +34,7 @@ class Clip:
 
 def whole_cases(clips: Sequence[Clip]) -> list[Clip]:
     """One clip for each case of a single action, from the mean of its pieces, cameras and people."""
-    cases = defaultdict(list)
-    for clip in clips:
-        cases[clip.case].append(clip)
+    cases = grouped(clips, lambda clip: clip.case)
     return [
         Clip(
             case,
@@ -76,24 +72,15 @@ def score_clips(clips: Sequence[Clip], classes: Sequence[str]) -> dict[str, Any]
 
 
 def write_clips(uri: str, clips: Sequence[Clip], classes: Sequence[str]) -> None:
-    """One row a clip, with classes by name. `probabilities` follows the order of the file's `classes`."""
-    scores = np.stack([clip.probabilities for clip in clips])
-    columns = {
-        name: [getattr(clip, name) for clip in clips] for name in ("case", "camera", "person", "start", "end")
-    }
-    columns |= {
-        "truth": named(np.array([clip.truth for clip in clips]), classes),
-        "prediction": named(scores.argmax(1), classes),
-        "probabilities": pa.FixedSizeListArray.from_arrays(scores.ravel(), len(classes)),
-    }
-    with storage.writing(uri) as file:
-        pq.write_table(pa.table(columns, metadata=file_notes(classes)), file, compression="zstd")
-
-
-def named(indices: np.ndarray, classes: Sequence[str]) -> pa.Array:
-    """Class names, and null for -1."""
-    return pa.array(classes, pa.string()).take(pa.array(indices, mask=indices == UNLABELLED))
-
-
-def file_notes(classes: Sequence[str]) -> dict[str, str]:
-    return {"format_version": str(FORMAT_VERSION), "classes": json.dumps(list(classes))}
+    """One row a clip. `probabilities` follows the order of the file's `classes`."""
+    scores, about = (
+        np.stack([clip.probabilities for clip in clips]),
+        WHO | {"start": "float64", "end": "float64"},
+    )
+    columns = [
+        *([getattr(clip, name) for clip in clips] for name in about),
+        named(np.array([clip.truth for clip in clips]), classes),
+        named(scores.argmax(1), classes),
+        pa.FixedSizeListArray.from_arrays(scores.ravel(), len(classes)),
+    ]
+    write_groups(uri, about | LABELS | {"probabilities": columns[-1].type}, classes, [columns])

@@ -4,7 +4,6 @@ Unlabelled frames are cut out before anything is counted. Frames and segments ar
 and the edit score is their mean. mAP is the mean over the classes that occur in the truth.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,14 +11,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from orray import storage
+from orray.data.activities import UNLABELLED
 from orray.errors import OrrayError
+from orray.evaluation.class_files import LABELS, named, numbered, read_groups, write_groups
 from orray.evaluation.scores import count_pairs, defined_mean, per_class, plain, precision_and_recall, ratio
 from orray.evaluation.segments import OVERLAPS, edit_score, hits, segments
 
-UNLABELLED = -1
 PREDICTIONS = "predictions.parquet"
 
 
@@ -117,41 +115,29 @@ def score_timelines(timelines: Sequence[Timeline], classes: Sequence[str]) -> di
 
 
 def write_timelines(uri: str, timelines: Sequence[Timeline], classes: Sequence[str]) -> None:
-    """One row a frame: case, time, truth (null if unlabelled), prediction, confidence. Classes by name."""
-    columns = {"case": "string", "time": "float64", "truth": "string", "prediction": "string"}
-    schema = pa.schema(columns | {"confidence": "float32"}, {"classes": json.dumps(list(classes))})
-    names = pa.array(classes, pa.string())
-    with storage.writing(uri) as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
-        for timeline in timelines:  # A row group each, which keeps the timelines of one case apart.
-            timeline.check(len(classes))
-            if frames := len(timeline.time):
-                values = [
-                    pa.repeat(timeline.case, frames),
-                    timeline.time.astype(np.float64),
-                    names.take(pa.array(timeline.truth, mask=timeline.truth == UNLABELLED)),
-                    names.take(timeline.prediction),
-                    timeline.probabilities.max(1).astype(np.float32),
-                ]
-                writer.write_table(pa.table(values, schema=schema), row_group_size=frames)
+    """One row a frame: case, time, truth (null if unlabelled), prediction, confidence."""
+    for timeline in timelines:
+        timeline.check(len(classes))
+    groups = (
+        [
+            pa.repeat(each.case, len(each.time)),
+            each.time.astype(np.float64),
+            named(each.truth, classes),
+            named(each.prediction, classes),
+            each.probabilities.max(1).astype(np.float32),
+        ]
+        for each in timelines
+        if len(each.time)
+    )
+    write_groups(
+        uri, {"case": "string", "time": "float64", **LABELS, "confidence": "float32"}, classes, groups
+    )
 
 
 def stream_timelines(uri: str, limit: int | None = None) -> Iterator[Timeline]:
     """The first `limit` timelines, one at a time. Classes that were not predicted come back as 0."""
-    with storage.reading(uri) as file:
-        if b"classes" not in (metadata := pq.read_schema(file).metadata or {}):
-            raise OrrayError(f"{uri} is not a file of predictions: it names no classes.")
-        parquet = pq.ParquetFile(file, read_dictionary=["case", "truth", "prediction"])
-        indices = {name: index for index, name in enumerate(json.loads(metadata[b"classes"]))}
-        for group in range(parquet.num_row_groups)[:limit]:
-            yield _timeline(parquet.read_row_group(group, use_threads=False), indices)
-
-
-def _timeline(table: pa.Table, indices: dict[str, int]) -> Timeline:
-    def decode(column: str) -> np.ndarray:
-        names = table[column].combine_chunks()
-        lookup = np.array([*(indices[name] for name in names.dictionary.to_pylist()), UNLABELLED])
-        return lookup[names.indices.fill_null(-1).to_numpy()]
-
-    probabilities = np.zeros((len(table), len(indices)), np.float32)
-    probabilities[np.arange(len(table)), decode("prediction")] = table["confidence"].to_numpy()
-    return Timeline(table["case"][0].as_py(), table["time"].to_numpy(), decode("truth"), probabilities)
+    for rows, classes in read_groups(uri, limit):
+        truth, prediction = (numbered(rows[name], classes) for name in LABELS)
+        probabilities = np.zeros((len(rows), len(classes)), np.float32)
+        probabilities[np.arange(len(rows)), prediction] = rows["confidence"].to_numpy()
+        yield Timeline(rows["case"][0].as_py(), rows["time"].to_numpy(), truth, probabilities)

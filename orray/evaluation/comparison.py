@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 
 from orray import storage
-from orray.evaluation import pages, pictures
+from orray.evaluation import pictures
 from orray.evaluation.activity import PREDICTIONS, stream_timelines
 from orray.evaluation.documents import Document, read_summary
+from orray.evaluation.rendering import render_table
 from orray.evaluation.table import Table
 from orray.evaluation.text import MISSING, percent
 
@@ -56,4 +57,4 @@ def comparison_page(root: str, runs: Mapping[str, Sequence[str]], seeds: Sequenc
         )
         legend = {"task": "activity", "classes": read_summary(uris[0])["classes"]}
         panels.append({"seed": seed, "legend": legend, "trials": list(zip(*drawn, strict=True))})
-    return pages.render("comparison.html", root, table, models=list(runs), panels=panels)
+    return render_table("comparison.html", root, table, models=list(runs), panels=panels)

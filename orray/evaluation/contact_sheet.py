@@ -1,6 +1,5 @@
 """Small pictures from across a dataset: frames, sensor traces and stick figures."""
 
-import io
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,11 +7,12 @@ from matplotlib import colormaps
 from PIL import Image, ImageDraw
 
 from orray.data.dataset import Dataset, Interval, Recording
+from orray.data.groups import grouped
+from orray.data.recordings import read_chunk
 from orray.data.skeletons import parents
-from orray.data.survey import read_chunk, spread
+from orray.data.survey import spread
 from orray.evaluation.documents import Document
-from orray.evaluation.inventory import grouped
-from orray.evaluation.pictures import BLUE, RED, colour, data_uri
+from orray.evaluation.pictures import BLUE, RED, colour, inline, rgb, stretch
 from orray.evaluation.text import who
 
 RECORDINGS, FRAMES, SIDE, CHANNELS = 12, 6, 192, 8
@@ -24,7 +24,7 @@ def contact_sheet(dataset: Dataset, labels: list[Interval]) -> Iterator[Document
     """Some recordings of each kind, each at moments spread over its length."""
     cases = dataset.index.cases
     recordings = sorted(dataset.index.recordings, key=lambda each: (cases[each.case].split, each.camera))
-    for own in grouped(recordings, (each.kind for each in recordings)).values():
+    for own in grouped(recordings, lambda each: each.kind).values():
         for recording in spread(own, RECORDINGS):
             view = [(recording.case, c, p) for c in ("", recording.camera) for p in ("", recording.person)]
             marks = [label for label in labels if label[:3] in view]
@@ -41,7 +41,7 @@ def contact_sheet(dataset: Dataset, labels: list[Interval]) -> Iterator[Document
 
 def _moment(root: str, recording: Recording, row: int, labels: list[Interval]) -> Document:
     chunk, inside = divmod(row, recording.chunk_rows)
-    rows = read_chunk(root, recording, chunk)
+    rows = read_chunk(root, recording, chunk, recording.streams)
     if recording.kind == "images":
         found = {name: stream[inside] for name, stream in rows.streams.items()}
         images = [_frame(name, pixels) for name, pixels in found.items() if pixels is not None]
@@ -53,7 +53,8 @@ def _moment(root: str, recording: Recording, row: int, labels: list[Interval]) -
         images = [_traces(near.reshape(len(near), -1))]
     time = float(rows.time[inside])
     active = dict.fromkeys(label.label for label in labels if label.start <= time < label.end)
-    return {"time": time, "label": ", ".join(active), "images": [_encode(image) for image in images]}
+    encoded = [inline(image, "jpeg", quality=85) for image in images]
+    return {"time": time, "label": ", ".join(active), "images": encoded}
 
 
 def _frame(stream: str, pixels: np.ndarray) -> Image.Image:
@@ -61,23 +62,16 @@ def _frame(stream: str, pixels: np.ndarray) -> Image.Image:
     stride = -(-max(pixels.shape[:2]) // (2 * SIDE))
     pixels = pixels[::stride, ::stride]
     if stream == "mask":
-        shades = [[*bytes.fromhex(colour(number)[1:])] for number in range(255)] + [[255] * 3]
+        shades = [[*rgb(number)] for number in range(255)] + [[255] * 3]
         pixels = np.array(shades, np.uint8)[pixels.clip(0, 255)]
     elif stream == "depth":
-        tinted = colormaps["viridis_r"](_stretch(np.where(pixels, pixels, np.nan)), bytes=True)[..., :3]
+        tinted = colormaps["viridis_r"](stretch(np.where(pixels, pixels, np.nan)), bytes=True)[..., :3]
         pixels = np.where(pixels[..., None], tinted, RED).astype(np.uint8)
     elif pixels.dtype != np.uint8:
-        pixels = (255 * np.sqrt(_stretch(pixels))).astype(np.uint8)  # Infrared falls off fast with distance.
+        pixels = (255 * np.sqrt(stretch(pixels))).astype(np.uint8)  # Infrared falls off fast with distance.
     image = Image.fromarray(pixels)
     image.thumbnail((SIDE, SIDE))
     return image
-
-
-def _stretch(values: np.ndarray) -> np.ndarray:
-    """From 0 to 1, whatever a few outliers do. NaN stays."""
-    known = values[~np.isnan(values)]
-    low, high = np.percentile(known, [1, 99]) if known.size else (0, 1)
-    return ((values - low) / (high - low or 1)).clip(0, 1)
 
 
 def _traces(values: np.ndarray) -> Image.Image:
@@ -86,7 +80,7 @@ def _traces(values: np.ndarray) -> Image.Image:
     pen, channels = ImageDraw.Draw(image), spread(range(values.shape[1]), CHANNELS)
     values, across = values[np.linspace(0, len(values) - 1, SIDE).astype(int)], np.arange(SIDE)
     for lane, channel in enumerate(channels):
-        down = (lane + 0.9 - 0.8 * _stretch(values[:, channel])) * SIDE / len(channels)
+        down = (lane + 0.9 - 0.8 * stretch(values[:, channel])) * SIDE / len(channels)
         for x in across[1:][~np.isnan(np.diff(down))]:
             pen.line([(x - 1, down[x - 1]), (x, down[x])], colour(lane))
     return image
@@ -107,9 +101,3 @@ def _figure(joints: np.ndarray, details: Document) -> Image.Image:
             if above[joint] >= 0 and seen[above[joint]]:
                 pen.line([*points[joint], *points[above[joint]]], shade, 2)
     return image
-
-
-def _encode(image: Image.Image) -> str:
-    content = io.BytesIO()
-    image.save(content, "jpeg", quality=85)
-    return data_uri(content.getvalue(), "jpeg")

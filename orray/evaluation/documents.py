@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from orray import storage
-from orray.errors import OrrayError
+from orray.errors import OrrayError, check_version
 
 FORMAT_VERSION = 1
 SWEEP, SUMMARY, METRICS = "sweep.json", "summary.json", "metrics.jsonl"
+CONFIG, ORIGIN, CARD = "config.yaml", "run.json", "bundle.json"
 NUMBER = int | float
 Document = dict[str, Any]
 
@@ -41,8 +42,7 @@ def _parse(content: bytes, name: str) -> Document:
 def read_document(uri: str) -> Document:
     document = _parse(storage.read(uri), uri)
     require(document, {"format_version": int}, uri)
-    if document["format_version"] > FORMAT_VERSION:
-        raise OrrayError(f"{uri} has format version {document['format_version']}. Upgrade orray.")
+    check_version(uri, document["format_version"], FORMAT_VERSION)
     return document
 
 
@@ -76,7 +76,7 @@ def read_summary(run: str) -> Document:
 def read_series(run: str) -> dict[str, list[tuple[float, float]]]:
     """The (step, value) pairs of each logged quantity; none if the run logged nothing."""
     uri = storage.join(run, METRICS)
-    lines = storage.read(uri).split(b"\n")[:-1] if storage.exists(uri) else []  # Whole lines only.
+    lines = storage.read_log(uri).split(b"\n")[:-1] if storage.exists(uri) else []  # Whole lines only.
     series: dict[str, list[tuple[float, float]]] = {}
     for number, line in enumerate(lines, 1):
         row = _parse(line, where := f"Line {number} of {uri}")

@@ -1,26 +1,23 @@
 """What in a dataset deserves a look before it is trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from orray.data.activities import TICK
 from orray.data.dataset import Interval
+from orray.data.groups import grouped
 from orray.data.survey import Survey
+from orray.errors import first_few
 from orray.evaluation.documents import Document
-from orray.evaluation.inventory import covered, grouped
+from orray.evaluation.inventory import covered
 from orray.evaluation.text import duration, who
 
 MOSTLY_INVALID = 0.8  # Wide-angle depth cameras lack some 60% as a matter of course.
 OVERHANG = 0.05  # Of a case's length.
-NAMED = 3
 
 
 def findings(inventory: Document, labels: list[Interval], surveys: list[Survey]) -> list[str]:
     found = [*_of_splits(inventory), *_of_labels(inventory, labels), *_of_recordings(surveys)]
-    return [f"{what}: {_some(names)}." for what, names in found if names]
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED:,} more" if names[NAMED:] else "")
+    return [f"{what}: {first_few(names)}." for what, names in found if names]
 
 
 def _of_splits(inventory: Document) -> Iterator[tuple[str, list[str]]]:
@@ -40,9 +37,10 @@ def _of_labels(inventory: Document, labels: list[Interval]) -> Iterator[tuple[st
     beyond = [name for name, case in cases if case["overhang"] > OVERHANG * (case["end"] - case["start"])]
     yield "Labels that run well past the recordings", beyond
     overlapping = []
-    for (case, *_), own in grouped(labels, (label[:3] for label in labels)).items():
-        classes = grouped((label[3:5] for label in own), (label.label for label in own))
-        if sum(map(covered, classes.values())) > covered(label[3:5] for label in own) + TICK:
+    for (case, *_), own in grouped(labels, lambda label: label[:3]).items():
+        classes = grouped(own, lambda label: label.label).values()
+        together, *apart = (covered(label[3:5] for label in some) for some in (own, *classes))
+        if sum(apart) > together + TICK:
             overlapping.append(case)
     yield "Labels that overlap, of which the later counts", list(dict.fromkeys(overlapping))
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from orray.data.activities import Track
 from orray.data.dataset import Interval
+from orray.data.groups import by_case, grouped
 from orray.evaluation.documents import Document
-from orray.evaluation.inventory import grouped
-from orray.evaluation.pages import render
 from orray.evaluation.pictures import strip
+from orray.evaluation.rendering import render
 from orray.evaluation.table import Table
 from orray.evaluation.text import MISSING, brief, duration, one_line, percent, width
 
@@ -35,15 +35,16 @@ def _padded(cell: str, size: int) -> str:
 
 
 def page(inventory: Document, labels: list[Interval], sheet: list[Document]) -> str:
-    by_case, classes = grouped(labels, (label.case for label in labels)), list(inventory["classes"])
+    labelled, classes = by_case(labels), list(inventory["classes"])
     cases = [
-        case | {"name": name, "strips": _strips(case, by_case[name], classes)}
+        case | {"name": name, "strips": _strips(case, labelled[name], classes)}
         for name, case in list(inventory["cases"].items())[:CASES]
     ]
     return render(
         "inspection.html",
         inventory["dataset"],
-        Table("Dataset", "", inventory["simulated"], [], [], []),
+        "Dataset",
+        inventory["simulated"],
         inventory=inventory,
         tables=list(_tables(inventory)),
         sampling=list(_sampling(inventory)),
@@ -55,7 +56,7 @@ def page(inventory: Document, labels: list[Interval], sheet: list[Document]) -> 
 def _strips(case: Document, labels: list[Interval], classes: list[str]) -> dict[str, str]:
     """The labels along the case, for each person."""
     times = case["start"] + (np.arange(STRIP_COLUMNS) + 0.5) / STRIP_COLUMNS * (case["end"] - case["start"])
-    people = grouped(labels, (label.person for label in labels))
+    people = grouped(labels, lambda label: label.person)
     return {person: strip(Track.of(own, classes).at(times)) for person, own in people.items()}
 
 

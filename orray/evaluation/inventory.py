@@ -1,12 +1,13 @@
 """A dataset's figures: time by case and split, the balance of classes, and the state of each source."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
 from orray.data.dataset import Dataset, Interval, Split
+from orray.data.groups import by_case, grouped
 from orray.data.survey import Survey
 from orray.evaluation.documents import Document
 
@@ -21,18 +22,11 @@ def covered(spans: Iterable[Sequence[float]]) -> float:
     return float(total)
 
 
-def grouped[T](items: Iterable[T], keys: Iterable[Any]) -> defaultdict[Any, list[T]]:
-    groups = defaultdict(list)
-    for item, key in zip(items, keys, strict=True):
-        groups[key].append(item)
-    return groups
-
-
 def take_inventory(dataset: Dataset, labels: list[Interval], surveys: list[Survey]) -> Document:
-    by_case = grouped(labels, (label.case for label in labels))
-    timed = grouped(surveys, (each.recording.case for each in surveys))
-    cases = {name: _case(dataset, name, own, by_case.get(name, [])) for name, own in timed.items()}
-    sources = grouped(surveys, ((each.recording.streams, each.recording.camera) for each in surveys))
+    labelled = by_case(labels)
+    timed = grouped(surveys, lambda each: each.recording.case)
+    cases = {name: _case(dataset, name, own, labelled.get(name, [])) for name, own in timed.items()}
+    sources = grouped(surveys, lambda each: (each.recording.streams, each.recording.camera))
     return {
         "dataset": dataset.uri,
         "simulated": dataset.simulated,
@@ -41,7 +35,7 @@ def take_inventory(dataset: Dataset, labels: list[Interval], surveys: list[Surve
             "rows": (sum(each.rows for each in surveys), sum(each.rows for each in dataset.index.recordings)),
         },
         "splits": {
-            split: _split(dataset, names, cases, set(by_case))
+            split: _split(dataset, names, cases, set(labelled))
             for split in SPLITS
             if (names := [name for name, case in dataset.index.cases.items() if case.split == split])
         },
@@ -84,9 +78,9 @@ def _classes(dataset: Dataset, labels: list[Interval]) -> Document:
     """Seconds by split. Cameras that repeat a label count once, and people each for themselves."""
     classes: Document = {
         name: {"seconds": dict.fromkeys(SPLITS, 0.0), "cases": len({label.case for label in own})}
-        for name, own in sorted(grouped(labels, (label.label for label in labels)).items())
+        for name, own in sorted(grouped(labels, lambda label: label.label).items())
     }
-    for (name, case, _), own in grouped(labels, ((it.label, it.case, it.person) for it in labels)).items():
+    for (name, case, _), own in grouped(labels, lambda it: (it.label, it.case, it.person)).items():
         classes[name]["seconds"][dataset.index.cases[case].split] += covered(label[3:5] for label in own)
     total = sum(sum(each["seconds"].values()) for each in classes.values())
     return {name: each | {"share": sum(each["seconds"].values()) / total} for name, each in classes.items()}

@@ -13,7 +13,15 @@ import numpy as np
 
 from orray import storage
 from orray.errors import OrrayError
-from orray.evaluation.scores import count_pairs, defined_mean, per_class, plain, precision_and_recall, ratio
+from orray.evaluation.scores import (
+    count_pairs,
+    defined_mean,
+    iou,
+    per_class,
+    plain,
+    precision_and_recall,
+    ratio,
+)
 
 IGNORE = 255
 OVERLAYS = "overlays.npz"
@@ -34,12 +42,8 @@ def confusion(truth: np.ndarray, prediction: np.ndarray, classes: int) -> np.nda
     return count_pairs(truth, prediction, classes)
 
 
-def _iou(counts: np.ndarray) -> np.ndarray:
-    return ratio(counts.diagonal(), counts.sum(0) + counts.sum(1) - counts.diagonal())
-
-
 def _metrics(counts: np.ndarray) -> dict[str, float | None]:
-    return plain({"miou": defined_mean(_iou(counts)), "accuracy": ratio(counts.trace(), counts.sum())})
+    return plain({"miou": defined_mean(iou(counts)), "accuracy": ratio(counts.trace(), counts.sum())})
 
 
 def score_masks(confusions: Mapping[str, np.ndarray], classes: Sequence[str]) -> dict[str, Any]:
@@ -53,7 +57,7 @@ def score_masks(confusions: Mapping[str, np.ndarray], classes: Sequence[str]) ->
     return {
         "classes": list(classes),
         "metrics": _metrics(total),
-        "by_class": per_class(classes, {"iou": _iou(total)} | precision_and_recall(total)),
+        "by_class": per_class(classes, {"iou": iou(total)} | precision_and_recall(total)),
         "confusion": total.tolist(),
         "by_case": {case: _metrics(counts) for case, counts in confusions.items()},
     }
@@ -67,6 +71,11 @@ class Overlay:
     image: np.ndarray
     truth: np.ndarray
     prediction: np.ndarray
+
+
+def evenly(count: int, most: int) -> list[int]:
+    """Which of `count` frames to show, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
 def write_overlays(uri: str, overlays: Sequence[Overlay]) -> None:

@@ -1,23 +1,21 @@
-"""The HTML page of a run or a sweep: one file, with no scripts and nothing to fetch."""
+"""What the page of a run or a sweep shows."""
 
 from collections import Counter
-from functools import partial
-from typing import Any
 
-import jinja2
 import numpy as np
 
 from orray import storage
 from orray.evaluation import curves, pictures, text
 from orray.evaluation.activity import PREDICTIONS, stream_timelines
 from orray.evaluation.documents import SUMMARY, Document, read_series, read_summary
-from orray.evaluation.masks import OVERLAYS, read_overlays
+from orray.evaluation.masks import OVERLAYS, evenly, read_overlays
 from orray.evaluation.people import TIMELINES, read_people
 from orray.evaluation.people_pictures import draw_scenes
+from orray.evaluation.rendering import SIGNATURE as SIGNATURE
+from orray.evaluation.rendering import render_table
 from orray.evaluation.sweeps import STATUSES, UNTESTED, Cell, gather_cells, is_study
 from orray.evaluation.table import Table
 
-SIGNATURE = '<meta name="generator" content="orray report">'
 # The most timelines and overlays on a run's page, and in each panel of a sweep's.
 RUN_EXAMPLES = {"activity": 200, "segmentation": 12}
 PANEL_EXAMPLES = {"activity": 4, "segmentation": 2}
@@ -32,7 +30,9 @@ def run_page(run: str, summary: Document, table: Table) -> str:
     evidence = _evidence(run, summary, RUN_EXAMPLES) if "task" in summary else None
     drawable = "people" in summary and storage.exists(uri := storage.join(run, TIMELINES))
     people = {"scenes": list(draw_scenes(read_people(uri, PEOPLE))) if drawable else [], "limit": PEOPLE}
-    return render("run.html", run, table, summary=summary, evidence=evidence, curves=plots, people=people)
+    return render_table(
+        "run.html", run, table, summary=summary, evidence=evidence, curves=plots, people=people
+    )
 
 
 def sweep_page(root: str, sweep: Document, table: Table) -> str:
@@ -40,7 +40,7 @@ def sweep_page(root: str, sweep: Document, table: Table) -> str:
     chosen = [trial for cells in grid.values() for cell in cells.values() for trial in cell.chosen]
     tested = sweep["metric"] not in UNTESTED
     name, plotted = text.metric_name(sweep["metric"], table.task), chosen and tested and not is_study(sweep)
-    return render(
+    return render_table(
         "sweep.html",
         root,
         table,
@@ -79,8 +79,7 @@ def _evidence(run: str, summary: Document, limits: dict[str, int]) -> Document:
         examples = [pictures.draw_timeline(timeline) for timeline in stream_timelines(uri, limits[task])]
     else:
         overlays = read_overlays(uri)
-        picks = np.linspace(0, len(overlays) - 1, min(len(overlays), limits[task])).round().astype(int)
-        examples = [pictures.draw_overlay(overlays[pick]) for pick in picks]
+        examples = [pictures.draw_overlay(overlays[pick]) for pick in evenly(len(overlays), limits[task])]
     return {
         "task": task,
         "classes": summary["classes"],
@@ -91,18 +90,3 @@ def _evidence(run: str, summary: Document, limits: dict[str, int]) -> Document:
         "examples": examples,
         "limit": limits.get(task),
     }
-
-
-def render(template: str, source: str, table: Table, **content: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("orray.evaluation"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    filters = (text.brief, text.duration, text.percent, text.share, text.who, pictures.colour)
-    environment.filters |= {function.__name__: function for function in filters}
-    environment.filters["metric_name"] = partial(text.metric_name, task=table.task)
-    name = source.rsplit("/", 1)[-1]
-    return environment.get_template(template).render(content, table=table, name=name, signature=SIGNATURE)

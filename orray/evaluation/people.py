@@ -1,24 +1,18 @@
 """What each tracked person did and where, instant by instant, and the file that holds it."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from orray import storage
-from orray.evaluation.actions import file_notes, named
-from orray.evaluation.activity import UNLABELLED
+from orray.data.activities import UNLABELLED
+from orray.evaluation.class_files import LABELS, WHO, named, numbered, read_groups, write_groups
 
 TIMELINES = "timelines.parquet"
 NO_DATA = UNLABELLED
-_TEXT, _NUMBER = pa.string(), pa.float32()
-_COLUMNS = dict.fromkeys(("case", "camera", "person"), _TEXT) | {"time": pa.float64(), "truth": _TEXT}
-_COLUMNS |= {"prediction": _TEXT} | dict.fromkeys(("confidence", "x", "y"), _NUMBER)
+_NUMBERS = dict.fromkeys(("confidence", "x", "y"), "float32")
 
 
 @dataclass(frozen=True)
@@ -52,32 +46,23 @@ def time_in_actions(timeline: PersonTimeline, classes: Sequence[str], rate: floa
 
 
 def write_people(uri: str, timelines: Sequence[PersonTimeline], classes: Sequence[str]) -> None:
-    """One row an instant, with classes by name and null for what is unknown; a row group for each person."""
-    schema = pa.schema(_COLUMNS, file_notes(classes))
-    with storage.writing(uri) as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
-        for each in timelines:
-            who = [pa.repeat(name, len(each.time)) for name in (each.case, each.camera, each.person)]
-            labels = [named(indices, classes) for indices in (each.truth, each.prediction)]
-            numbers = [
-                pa.array(column, _NUMBER, mask=np.isnan(column))
-                for column in (each.confidence, *each.place.T)
-            ]
-            writer.write_table(pa.table([*who, each.time, *labels, *numbers], schema=schema), len(each.time))
+    """One row an instant, with null for what is unknown; a row group for each person."""
+    groups = (
+        [
+            *(pa.repeat(name, len(each.time)) for name in (each.case, each.camera, each.person)),
+            each.time,
+            *(named(indices, classes) for indices in (each.truth, each.prediction)),
+            *(pa.array(it, pa.float32(), mask=np.isnan(it)) for it in (each.confidence, *each.place.T)),
+        ]
+        for each in timelines
+    )
+    write_groups(uri, WHO | {"time": "float64"} | LABELS | _NUMBERS, classes, groups)
 
 
 def read_people(uri: str, limit: int | None = None) -> Iterator[PersonTimeline]:
     """The first `limit` timelines, one at a time."""
-    with storage.reading(uri) as file:
-        parquet = pq.ParquetFile(file)
-        classes = pa.array(json.loads(parquet.schema_arrow.metadata[b"classes"]), _TEXT)
-        for group in range(parquet.num_row_groups)[:limit]:
-            rows = parquet.read_row_group(group, use_threads=False)
-            case, camera, person = (rows[name][0].as_py() for name in ("case", "camera", "person"))
-            truth, prediction = (
-                pc.index_in(rows[name], classes).fill_null(NO_DATA).to_numpy()
-                for name in ("truth", "prediction")
-            )
-            time, confidence, *place = (rows[name].to_numpy() for name in ("time", "confidence", "x", "y"))
-            yield PersonTimeline(
-                case, camera, person, time, truth, prediction, confidence, np.stack(place, 1)
-            )
+    for rows, classes in read_groups(uri, limit):
+        case, camera, person = (rows[name][0].as_py() for name in WHO)
+        truth, prediction = (numbered(rows[name], classes) for name in LABELS)
+        time, confidence, *place = (rows[name].to_numpy() for name in ("time", *_NUMBERS))
+        yield PersonTimeline(case, camera, person, time, truth, prediction, confidence, np.stack(place, 1))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from orray.evaluation.activity import UNLABELLED
+from orray.data.activities import UNLABELLED
 from orray.evaluation.people import NO_DATA, PersonTimeline
 from orray.evaluation.pictures import STRIP_COLUMNS, strip
 

@@ -6,9 +6,11 @@ import io
 from typing import Any
 
 import numpy as np
-from matplotlib.image import imsave
+from PIL import Image
 
-from orray.evaluation.activity import UNLABELLED, Timeline
+from orray.data.activities import UNLABELLED
+from orray.data.labels import typical_period
+from orray.evaluation.activity import Timeline
 from orray.evaluation.masks import IGNORE, Overlay
 from orray.evaluation.text import duration
 
@@ -25,22 +27,35 @@ def colour(index: int) -> str:
     return "#" + bytes(round(255 * part) for part in shade).hex()
 
 
+def rgb(index: int) -> bytes:
+    return bytes.fromhex(colour(index)[1:])
+
+
 def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def inline(image: Image.Image, kind: str, **options: Any) -> str:
+    image.save(content := io.BytesIO(), kind, **options)
+    return data_uri(content.getvalue(), kind)
+
+
+def stretch(values: np.ndarray) -> np.ndarray:
+    """From 0 to 1, whatever a few outliers do. NaN stays."""
+    known = values[~np.isnan(values)]
+    low, high = np.percentile(known, [1, 99]) if known.size else (0, 1)
+    return ((values - low) / (high - low or 1)).clip(0, 1)
+
+
 def _encode(pixels: np.ndarray, kind: str = "png") -> str:
     """(H, W, 3 or 4) levels from 0 to 255."""
-    content = io.BytesIO()
-    metadata: Any = {"Software": None} if kind == "png" else None
-    imsave(content, pixels.astype(np.uint8), format=kind, origin="upper", metadata=metadata)
-    return data_uri(content.getvalue(), kind)
+    return inline(Image.fromarray(pixels.astype(np.uint8)), kind)
 
 
 def _paint(labels: np.ndarray, blank: int, opacity: int = 255) -> np.ndarray:
     """(...) class indices to (..., 4) RGBA, transparent where they are `blank`."""
     present, places = np.unique(labels, return_inverse=True)
-    shades = [[*bytes.fromhex(colour(abs(int(i)))[1:]), opacity * (i != blank)] for i in present]
+    shades = [[*rgb(abs(int(i))), opacity * (i != blank)] for i in present]
     return np.array(shades)[places.reshape(labels.shape)]
 
 
@@ -61,8 +76,7 @@ def strip(labels: np.ndarray) -> str:
 def draw_timeline(timeline: Timeline) -> dict[str, str]:
     """Strips one pixel high: truth, prediction, and errors, darker where more frames are wrong."""
     time, truth, prediction = timeline.time, timeline.truth, timeline.prediction
-    last = np.median(np.diff(time)) if len(time) > 1 else 1  # The last frame lasts as long as the others.
-    edges = np.linspace(time[0], time[-1] + last, STRIP_COLUMNS + 1)
+    edges = np.linspace(time[0], time[-1] + typical_period(time, 1), STRIP_COLUMNS + 1)
     first = np.clip(np.searchsorted(time, edges[:-1], "right") - 1, 0, len(time) - 1)
     # A column shows one frame's class but all its frames' errors, so flicker cannot hide between columns.
     wrong = (truth != prediction) & (truth != UNLABELLED)

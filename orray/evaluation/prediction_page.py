@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from orray.evaluation.documents import Document
-from orray.evaluation.pages import render
 from orray.evaluation.people import NO_DATA
 from orray.evaluation.pictures import STRIP_COLUMNS, data_uri, strip
 from orray.evaluation.predictions import Prediction
-from orray.evaluation.table import Table
+from orray.evaluation.rendering import render
 
 SHOWN = 200
 TITLES = {"segmentation": "Predicted masks", "progress": "Remaining progress"}
@@ -22,7 +21,8 @@ def prediction_page(
     return render(
         "predictions.html",
         folder,
-        Table(TITLES.get(kind, "Predicted activities"), "", simulated["data"], [], [], []),
+        TITLES.get(kind, "Predicted activities"),
+        simulated["data"],
         classes=classes,
         cases=len({each.case for each in predictions}),
         seconds=sum(_end(each) - each.time[0] for each in predictions),

@@ -1,11 +1,8 @@
 """What a model says of one case, and the tables that hold it."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +12,10 @@ from orray.evaluation.actions import Clip
 from orray.evaluation.documents import FORMAT_VERSION, Document
 from orray.evaluation.people import NO_DATA, PersonTimeline
 from orray.evaluation.segments import segments
-from orray.evaluation.text import for_spreadsheet
+from orray.evaluation.text import as_csv
 
+PROGRESS, MASKS = "progress.csv", "masks.csv"
+FRAME = ("case", "camera", "time")
 INTERVAL = ("case", "camera", "person", "start", "end", "label", "confidence")
 
 
@@ -66,7 +65,9 @@ class Prediction:
 
 def write_intervals(folder: str, predictions: Sequence[Prediction], classes: Sequence[str]) -> None:
     intervals = [row for each in predictions for row in each.intervals(classes)]
-    _write_csv(storage.join(folder, "intervals.csv"), INTERVAL, (row.values() for row in intervals))
+    storage.write(
+        storage.join(folder, "intervals.csv"), as_csv(INTERVAL, map(dict.values, intervals)).encode()
+    )
     document = {"format_version": FORMAT_VERSION, "classes": list(classes), "intervals": intervals}
     storage.write(storage.join(folder, "intervals.json"), json.dumps(document, indent=1).encode())
 
@@ -77,7 +78,7 @@ def write_remaining(folder: str, predictions: Sequence[Prediction]) -> None:
         for each in predictions
         for time, share in zip(each.time.tolist(), np.asarray(each.remaining).tolist(), strict=True)
     )
-    _write_csv(storage.join(folder, "progress.csv"), ("case", "camera", "time", "remaining"), rows)
+    storage.write(storage.join(folder, PROGRESS), as_csv((*FRAME, "remaining"), rows).encode())
 
 
 def write_mask_list(folder: str, predictions: Sequence[Prediction]) -> None:
@@ -86,14 +87,4 @@ def write_mask_list(folder: str, predictions: Sequence[Prediction]) -> None:
         for each in predictions
         for time, path in zip(each.time.tolist(), each.masks, strict=True)
     )
-    _write_csv(storage.join(folder, "masks.csv"), ("case", "camera", "time", "mask"), rows)
-
-
-def _write_csv(uri: str, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    guarded = cache(for_spreadsheet)
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(header)
-    writer.writerows([guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    # Without the mark Excel garbles other letters, and a corrected table would bring back new classes.
-    content = text.getvalue()
-    storage.write(uri, content.encode("ascii" if content.isascii() else "utf-8-sig", errors="replace"))
+    storage.write(storage.join(folder, MASKS), as_csv((*FRAME, "mask"), rows).encode())

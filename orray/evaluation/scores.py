@@ -47,6 +47,12 @@ def precision_and_recall(confusion: np.ndarray) -> dict[str, np.ndarray]:
     return {"precision": ratio(right, confusion.sum(0)), "recall": ratio(right, confusion.sum(1))}
 
 
+def iou(confusion: np.ndarray) -> np.ndarray:
+    """Each class's intersection over union (C,), which is NaN for one that is neither true nor predicted."""
+    right = confusion.diagonal()
+    return ratio(right, confusion.sum(0) + confusion.sum(1) - right)
+
+
 def widen(probabilities: np.ndarray, known: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     """A class that training never met has probability 0, and so counts against the model."""
     wide = np.zeros((len(probabilities), len(classes)), np.float32)

@@ -1,7 +1,6 @@
 """The results of a sweep or of one run as a table, in Markdown, CSV and LaTeX."""
 
 import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -11,11 +10,11 @@ from orray.evaluation.documents import Document, is_number
 from orray.evaluation.sweeps import UNTESTED, Cell, gather_cells, is_study
 from orray.evaluation.text import (
     MISSING,
+    as_csv,
     brief,
     duration,
     for_latex,
     for_markdown,
-    for_spreadsheet,
     metric_name,
     percent,
     share,
@@ -27,9 +26,8 @@ STAND_IN = "inflated ImageNet"
 STUDIED, STUDIED_CLASSES = ("accuracy", "precision", "recall", "f1", "auprc"), 4
 TITLES = {"activity": "Activity recognition", "segmentation": "Segmentation", "action": "Action recognition"}
 Grid = dict[str, dict[float, Cell]]
-Columns = tuple[
-    str, list[str], Sequence[Sequence[Cell | None]]
-]  # What they show, their headings, and each row's cells.
+# What they show, their headings, and each row's cells.
+Columns = tuple[str, list[str], Sequence[Sequence[Cell | None]]]
 
 
 @dataclass(frozen=True)
@@ -62,12 +60,10 @@ class Table:
         return text
 
     def csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         lines = [record | {"data": "simulated" if self.simulated else "real"} for record in self.records]
-        for line in [*lines[:1], *map(dict.values, lines)]:
-            writer.writerow(for_spreadsheet(value) if isinstance(value, str) else value for value in line)
-        return text.getvalue()
+        if not lines:
+            return ""
+        return as_csv(lines[0], map(dict.values, lines), quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
     def latex(self) -> str:
         """A float for a document that loads booktabs."""

@@ -1,8 +1,13 @@
 """Figures as people read them, and names made safe for each format that would interpret them."""
 
+import csv
+import io
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import timedelta
+from functools import cache
+from typing import Any
 
 from orray.evaluation.documents import Document, is_number
 
@@ -54,6 +59,11 @@ def brief(value: object) -> str:
     return MISSING if value is None else str(value)
 
 
+def score_line(summary: Document) -> str:
+    scores = (f"{name} {value:.3f}" for name, value in summary["metrics"].items() if value is not None)
+    return f"Test cases{' (simulated)' if summary['dataset']['simulated'] else ''}: {'  '.join(scores)}"
+
+
 def one_line(text: str) -> str:
     """Without line breaks, or the control codes that a terminal would obey and XML would refuse."""
     unprintable = ("Cc", "Cs", "Cn", "Zl", "Zp")
@@ -78,3 +88,12 @@ def for_spreadsheet(text: str) -> str:
     """A leading apostrophe keeps a name from being run as a formula."""
     text = one_line(text)
     return f"'{text}" if unicodedata.normalize("NFKC", text).lstrip().startswith(tuple("=+-@")) else text
+
+
+def as_csv(header: Iterable[str], rows: Iterable[Iterable[Any]], **dialect: Any) -> str:
+    """The text of a file, to be saved as UTF-8, that a spreadsheet opens safely."""
+    guarded, writer = cache(for_spreadsheet), csv.writer(text := io.StringIO(), **dialect)
+    writer.writerow(header)
+    writer.writerows([guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    # Without the mark Excel garbles other letters, and a corrected table would bring back new classes.
+    return content if (content := text.getvalue()).isascii() else f"\N{BYTE ORDER MARK}{content}"

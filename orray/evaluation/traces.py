@@ -1,12 +1,11 @@
 """Small pictures of activations over a trial, and of the frames around an instant."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 
-from orray.evaluation.pictures import colour, data_uri
+from orray.evaluation.pictures import colour, data_uri, inline
 
 WIDTH, HEIGHT, FRAME_HEIGHT = 500, 60, 64
 
@@ -36,7 +35,6 @@ def trace_plot(
 
 def film_strip(frames: np.ndarray) -> str:
     """Colour frames (N, H, W, 3), side by side."""
-    image, content = Image.fromarray(np.hstack(list(frames))), io.BytesIO()
+    image = Image.fromarray(np.hstack(list(frames)))
     image.thumbnail((image.width, FRAME_HEIGHT))
-    image.save(content, "jpeg")
-    return data_uri(content.getvalue(), "jpeg")
+    return inline(image, "jpeg")

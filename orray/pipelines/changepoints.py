@@ -10,9 +10,9 @@ from orray.config import Config, Engine, Uri
 from orray.data.dataset import Dataset, digest
 from orray.data.playlist import STREAMS, Video
 from orray.engine.hardware import DeviceName
-from orray.engine.run import CONFIG, ORIGIN, Run
+from orray.engine.run import Run
 from orray.errors import OrrayError, suggestion
-from orray.evaluation.documents import read_document
+from orray.evaluation.documents import CONFIG, ORIGIN, read_document
 from orray.methods.progress import Progress
 from orray.models.weights import weights_digest
 from orray.pipelines import placement

@@ -7,10 +7,11 @@ from typing import Any
 from orray import storage
 from orray.config import Config, Uri
 from orray.errors import OrrayError
+from orray.evaluation.documents import CARD
 from orray.models.encoders import CLIP_ENCODERS, INFLATED, build_encoder
 from orray.pipelines import placement
 from orray.pipelines.progress import say
-from orray.pipelines.serving.bundle import CARD, Bundle, serialised
+from orray.pipelines.serving.bundle import Bundle, serialised
 from orray.pipelines.serving.model import Model
 from orray.pipelines.trained import load
 

@@ -1,6 +1,5 @@
 """`orray finetune`: train on a share of the labels, choose on validation cases, score on test cases."""
 
-from contextlib import nullcontext
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +12,7 @@ from orray.engine.events import write_hyperparameters
 from orray.engine.loop import Report
 from orray.engine.run import Run
 from orray.errors import OrrayError
+from orray.evaluation.text import score_line
 from orray.models.encoders import check_encoder
 from orray.pipelines import placement
 from orray.pipelines.finetuning import action, activity, segmentation
@@ -35,10 +35,7 @@ def finetune(
     """Fine-tune and evaluate, or resume doing so, and return the run's summary."""
     config = FinetuneConfig.parse(read_recipe(recipe), settings, {"data": data, "out": out})
     summary = run_finetune(config, storage.join(config.out, "features"))
-    scores = "  ".join(
-        f"{name} {value:.3f}" for name, value in summary["metrics"].items() if value is not None
-    )
-    say(f"Test cases{' (simulated)' if summary['dataset']['simulated'] else ''}: {scores}")
+    say(score_line(summary))
     say(f"Finished: {config.out}")
     return summary
 
@@ -72,8 +69,7 @@ def run_finetune(
         if notes:
             write_hyperparameters(run, notes)
         task, outcomes = TASKS[config.task], []
-        distributed = config.engine == "ray" and (config.image_inputs or config.task == "action")
-        with placement.cluster() if distributed else nullcontext():
+        with placement.cluster(config.engine if config.image_inputs or config.task == "action" else "local"):
             for number, fold in enumerate(folds):
                 if config.cross_validate:
                     say(f"Fold {number + 1} of {len(folds)}: testing on group {fold.name}.")

@@ -8,11 +8,12 @@ from orray.config import read_recipe
 from orray.data.dataset import digest
 from orray.engine.run import Run
 from orray.errors import OrrayError
-from orray.evaluation.activity import PREDICTIONS
+from orray.evaluation.activity import PREDICTIONS, write_timelines
+from orray.evaluation.text import score_line
 from orray.pipelines import placement
 from orray.pipelines.progress import say
 from orray.pipelines.segmenting.config import HsmmConfig
-from orray.pipelines.segmenting.results import Segmented, score, write_predictions, write_segments
+from orray.pipelines.segmenting.results import Segmented, score, write_segments
 from orray.pipelines.segmenting.sensing import Sensing
 from orray.pipelines.segmenting.smoothing import Smoothing
 from orray.pipelines.segmenting.study import Study
@@ -40,8 +41,7 @@ def hsmm(
     ):
         summary = run.summary() or run.finish(_segment(study, source, run))
     if "task" in summary:
-        scores = "  ".join(f"{name} {value:.3f}" for name, value in summary["metrics"].items())
-        say(f"Test cases{' (simulated)' if summary['dataset']['simulated'] else ''}: {scores}")
+        say(score_line(summary))
     else:
         say(f"No test case has labels, so nothing is scored. The activities are in {SEGMENTS}.")
     say(f"Finished: {config.out}")
@@ -73,5 +73,5 @@ def _segment(study: Study, source: Sensing | Smoothing, run: Run) -> dict[str, A
     if not tested:
         return summary | {"metrics": {}}
     share = max(config.labels, round(1 / source.folds[0].annotated, 3))
-    write_predictions(run.path(PREDICTIONS), tested, classes)
+    write_timelines(run.path(PREDICTIONS), [case.decided for case in tested], classes)
     return summary | {"task": "activity", "init": source.name, "labels": share} | score(tested, classes)

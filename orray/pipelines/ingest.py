@@ -1,6 +1,6 @@
 """`orray ingest`: decode images, videos, sensor tables and tracked people into a dataset, once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -12,22 +12,21 @@ from orray.data.bodies.plain import Conventions
 from orray.data.bodies.track import Up
 from orray.data.corrections import read_corrections
 from orray.data.dataset import Dataset, digest
-from orray.data.decoding import Decoding
 from orray.data.ingest import draft_manifest
 from orray.data.jigsaws import draft_jigsaws
 from orray.data.layouts.cholec80 import add_cholec80
 from orray.data.layouts.folders import MVOR, add_matches, add_recording
 from orray.data.layouts.rooms import add_4d_or, add_mm_or
 from orray.data.manifest import find_manifest, read_manifest
-from orray.data.revision import Revision, some
+from orray.data.revision import Revision
 from orray.data.spellings import Spellings
 from orray.data.takes import VIDEO_ENDINGS, Manifest
 from orray.data.withdrawal import Withdrawn
-from orray.data.writer import Draft, check_unused, is_written, write_dataset
+from orray.data.writer import Draft, check_unused
 from orray.engine import lease
 from orray.engine.allocator import keep_freed_memory
-from orray.errors import OrrayError, suggestion
-from orray.pipelines.ingest_config import BY_NAME, IngestConfig
+from orray.errors import OrrayError, some, suggestion
+from orray.pipelines.ingest_config import IngestConfig, parse_flags
 from orray.pipelines.placement import check_lasting, mapper
 from orray.pipelines.progress import say
 
@@ -36,11 +35,11 @@ _UP: dict[str, Up] = {"unknown": "", "y": "y", "minus-y": "-y", "z": "z"}  # -y 
 
 def ingest(source: storage.Location, out: storage.Location, **settings: Any) -> Dataset:
     """Make a dataset, or bring one up to date. Repeating the call finishes an interrupted one."""
-    # As pairs, since a mapping would be taken for a section of settings.
-    pairs = {name: [*settings[name].items()] for name in BY_NAME if isinstance(settings.get(name), Mapping)}
-    config = IngestConfig.parse(settings | pairs, {"source": source, "out": out})
+    config = parse_flags(IngestConfig, settings, source=source, out=out)
     config.check_layout()
     check_lasting(config.out)
+    if not storage.exists(config.source):
+        raise OrrayError(f"{config.source} does not exist.")
     before = _stored(config.out)
     ledger = before.index.ledger
     if kept := config.kept(ledger.settings):
@@ -72,18 +71,6 @@ def ingest(source: storage.Location, out: storage.Location, **settings: Any) -> 
     return dataset
 
 
-def store(draft: Draft, out: str, engine: str) -> Dataset:
-    """Write a whole dataset, unless that very one is there."""
-    check_lasting(out)
-    if is_written(draft, out):
-        dataset = Dataset.open(out)
-    else:
-        with mapper(engine, out, ()) as map_jobs:
-            dataset = write_dataset(draft, out, map_jobs)
-    say(str(dataset))
-    return dataset
-
-
 @contextmanager
 def revising(before: Dataset) -> Iterator[None]:
     """Keep other commands from changing a dataset: the later index would undo the earlier."""
@@ -105,7 +92,7 @@ def draft_source(config: IngestConfig, asked: IngestConfig, before: Dataset) -> 
     chunk_rows = {
         (it.case, it.camera): it.chunk_rows for it in before.index.recordings if it.kind == "images"
     }
-    decoding = Decoding(config.size, config.fps, config.depth_scale or {}, config.depth_range, chunk_rows)
+    decoding = replace(config.decoding, chunk_rows=chunk_rows)
     manifest, rate = Manifest(config.source, Withdrawn(before.index.ledger)), config.frame_rate or config.fps
     match config.layout:
         case "jigsaws":

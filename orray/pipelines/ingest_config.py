@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 
 from orray.config import Config, Engine, Listed, Uri
 from orray.data.bodies.people import SUFFIXES
+from orray.data.decoding import Decoding
 from orray.data.depth import DepthUnit
 from orray.data.label_format import LabelFormat
 from orray.data.layouts.pattern import STREAMS
@@ -98,6 +99,10 @@ class IngestConfig(Config):
     """With true, joins a source to a dataset with which it has no case in common."""
     engine: Engine = "ray"
 
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.size, self.fps, self.depth_scale or {}, self.depth_range)
+
     def kept(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """The `stored` settings that still hold. A value for one camera leaves the others theirs."""
         kept = {name: value for name, value in stored.items() if name not in self.model_fields_set}
@@ -125,3 +130,10 @@ class IngestConfig(Config):
                 )
         if self.streams and not self.pattern:
             raise OrrayError("--streams goes with --pattern.")
+
+
+def parse_flags[C: Config](kind: type[C], settings: dict[str, Any], **given: Any) -> C:
+    """For any settings that have ingest's among them."""
+    # As pairs, since a mapping would be taken for a section of settings.
+    pairs = {name: [*settings[name].items()] for name in BY_NAME if isinstance(settings.get(name), Mapping)}
+    return kind.parse(settings | pairs, given)

@@ -13,8 +13,9 @@ from orray.data.clip_source import ClipSource
 from orray.data.dataset import Dataset, Recording
 from orray.data.regimes import Fold
 from orray.engine.feed import to_device
-from orray.engine.run import CONFIG, Run
+from orray.engine.run import Run
 from orray.errors import OrrayError
+from orray.evaluation.documents import CONFIG
 from orray.methods.base import Method, Setting
 from orray.models.motion import MotionEncoder, stored_body
 from orray.models.weights import Weights, weights_digest

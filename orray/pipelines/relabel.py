@@ -4,12 +4,13 @@ from typing import Any
 
 from orray import storage
 from orray.config import Config, Uri
-from orray.data.corrections import by_case, check_spelt_alike, corrected, read_corrections
+from orray.data.corrections import check_spelt_alike, corrected, read_corrections
 from orray.data.dataset import Dataset
+from orray.data.groups import by_case
 from orray.data.label_format import LabelFormat
-from orray.data.revision import some
 from orray.data.spellings import Spellings
 from orray.data.writer import commit
+from orray.errors import some
 from orray.pipelines.ingest import revising
 from orray.pipelines.progress import say
 

@@ -8,8 +8,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from orray import storage
 from orray.config import Config, Engine, Uri, flatten
 from orray.data.dataset import Dataset
+from orray.data.writer import is_written, write_dataset
+from orray.engine import lease
 from orray.errors import OrrayError
-from orray.pipelines.ingest import store
+from orray.pipelines.placement import check_lasting, mapper
+from orray.pipelines.progress import say
 
 # The arguments of each simulator's `draft_cases`, before the seed.
 DEFAULTS: dict[str, dict[str, float]] = {
@@ -44,6 +47,13 @@ def simulate(simulator: str, out: storage.Location, **settings: Any) -> Dataset:
     config = SimulateConfig.parse(defaults, given, {"simulator": simulator, "out": out})
     if config.size and "size" not in defaults:
         raise OrrayError(f"The {simulator} simulator renders no images, so it takes no --size.")
+    check_lasting(config.out)
     module = import_module(f"orray.data.simulators.{simulator}_dataset")  # Only now, as it may load numba.
     draft = module.draft_cases(*(getattr(config, name) for name in defaults), config.seed)
-    return store(draft, config.out, config.engine)
+    if not is_written(draft, config.out):
+        with lease.holding(config.out):
+            if not is_written(draft, config.out):  # Another command may have finished meanwhile.
+                with mapper(config.engine, config.out, ()) as map_jobs:
+                    write_dataset(draft, config.out, map_jobs)
+    say(str(dataset := Dataset.open(config.out)))
+    return dataset

@@ -11,8 +11,9 @@ from torch import nn
 from orray import storage
 from orray.data.dataset import Dataset, digest
 from orray.data.regimes import Fold
-from orray.engine.run import CONFIG, Run
+from orray.engine.run import Run
 from orray.errors import OrrayError, suggestion
+from orray.evaluation.documents import CONFIG
 from orray.models.encoders import EncoderConfig, build_encoder
 from orray.models.norms import use_group_norm
 from orray.models.weights import load_weights, weights_digest

@@ -15,12 +15,13 @@ from orray.data.plan import Sampling
 from orray.data.reader import Arrays
 from orray.engine import hardware
 from orray.engine.feed import to_device
-from orray.engine.run import CONFIG, Run
+from orray.engine.run import Run
 from orray.errors import OrrayError
+from orray.evaluation.documents import CARD, CONFIG
 from orray.methods.base import Setting
 from orray.methods.pretext import MODALITIES
 from orray.pipelines.pretrain_config import PretrainConfig
-from orray.pipelines.serving.bundle import CARD, Bundle
+from orray.pipelines.serving.bundle import Bundle
 from orray.pipelines.serving.graphs import Graph, encoder_graph
 from orray.pipelines.serving.model import Model
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orray import storage
-from orray.errors import OrrayError
+from orray.errors import OrrayError, check_version
 
 FORMAT_VERSION = 1
 OBSERVABLES = "observables.parquet"
@@ -53,8 +53,7 @@ class Observables:
             if b"orray" not in (metadata := pq.read_schema(file).metadata or {}):
                 raise OrrayError(f"{uri} was not written by `orray changepoints`.")
             about = json.loads(metadata[b"orray"])
-            if about["format_version"] > FORMAT_VERSION:
-                raise OrrayError(f"{uri} has format version {about['format_version']}. Upgrade orray.")
+            check_version(uri, about["format_version"], FORMAT_VERSION)
             parquet, series = pq.ParquetFile(file), {}
             for table in map(parquet.read_row_group, range(parquet.num_row_groups)):
                 values = table["values"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)

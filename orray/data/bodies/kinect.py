@@ -62,8 +62,6 @@ def draft_utkinect(source: str) -> Draft:
 
 def _find(source: str, pattern: str, example: str) -> dict[str, str]:
     """The files anywhere under `source` whose names match, by the pattern's group."""
-    if not storage.exists(source):
-        raise OrrayError(f"{source} does not exist.")
     found: dict[str, str] = {}
     for uri in sorted(storage.walk(source)):
         match = re.fullmatch(pattern, posixpath.basename(uri))

@@ -26,8 +26,6 @@ _STOCK_NAMES = ("vibe_output", "wham_output")
 
 def folder_manifest(source: str, layout: str, withdrawn: Container[str]) -> Manifest:
     """The manifest that lists one file, or all under a folder, each as a case named by its path."""
-    if not storage.exists(source):
-        raise OrrayError(f"{source} does not exist.")
     uris = sorted(storage.walk(source))
     if uris != [source]:
         uris = [uri for uri in uris if uri.endswith(SUFFIXES[layout]) and not uri.endswith(_BYPRODUCTS)]

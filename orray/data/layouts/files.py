@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,6 @@ def natural(text: str) -> list[str | int]:
 
 def files_under(source: str) -> dict[str, File]:
     """By path from `source`, without what operating systems leave behind."""
-    if not storage.exists(source):
-        raise OrrayError(f"{source} does not exist.")
     listing, files, pending = cache(storage.listing), {}, storage.walk(source)
     if pending == [source] and not os.path.isdir(source):
         raise OrrayError(f"{source} is a file. With a pattern or this layout, name the folder.")
@@ -39,9 +38,7 @@ def files_under(source: str) -> dict[str, File]:
             continue
         if not os.path.isdir(uri):
             files[path] = File(uri, listing(folder).get(name, ""))
-        elif not f"{os.path.realpath(folder)}/".startswith(
-            f"{os.path.realpath(uri)}/"
-        ):  # A link, but no loop.
+        elif not Path(folder).resolve().is_relative_to(Path(uri).resolve()):  # A link, but no loop.
             pending += [storage.join(uri, inside) for inside in listing(uri)]
     return dict(sorted(files.items()))
 

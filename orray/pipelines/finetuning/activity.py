@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from orray.data.activities import UNLABELLED, Track, classes_of, intervals_by_case
-from orray.data.channels import choose_channels, read_channels
+from orray.data.channels import cases_with_channels, choose_channels, read_channels
 from orray.data.dataset import Dataset, Interval, Recording
 from orray.data.excerpts import Excerpts
 from orray.data.regimes import labelled_subset
@@ -69,9 +69,7 @@ def annotated(config: FinetuneConfig, dataset: Dataset) -> set[str]:
     if config.image_inputs:
         cases &= {video.case for video in dataset.select(config.image_inputs)}
     if "sensors" in config.inputs:
-        tables = dataset.select(("sensors",))
-        channels = set(choose_channels(tables, temporal.channels))
-        cases &= {table.case for table in tables if channels.intersection(table.details["channels"])}
+        cases &= cases_with_channels(dataset.select(("sensors",)), temporal.channels)
     if not cases:
         raise OrrayError(f"No case of {dataset.uri} has both labels and {' and '.join(config.inputs)}.")
     return cases

@@ -76,10 +76,10 @@ class Assignment:
     report: Report | None = None
 
 
-def across_folds(outcomes: Sequence[Any]) -> dict[str, Any]:
-    """The means of the outcomes' `validation` scores and of their numbers of `labelled_cases`."""
+def across_folds(outcomes: Sequence[Any], labelled: str = "labelled_cases") -> dict[str, Any]:
+    """The means of the outcomes' `validation` scores, and of their field that counts what was `labelled`."""
     validations = [outcome.validation for outcome in outcomes if outcome.validation is not None]
     return {
         "validation": mean(validations) if validations else None,
-        "labelled_cases": round(mean(outcome.labelled_cases for outcome in outcomes)),
+        labelled: round(mean(getattr(outcome, labelled) for outcome in outcomes)),
     }

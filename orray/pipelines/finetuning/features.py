@@ -77,15 +77,13 @@ class FeatureStore:
             next(results, None)  # Lets the map finish.
 
     def _write(self, video: Recording, shards: list[Stream]) -> None:
-        with storage.writing(storage.join(self.folder, _name(video))) as file:
-            content = io.BytesIO()  # A zip archive seeks, which a file on S3 cannot.
-            np.savez(
-                content,
-                instants=np.concatenate([shard.instants for shard in shards]),
-                values=np.concatenate([shard.values for shard in shards if len(shard.instants)]),
-                span=(shards[0].span[0], shards[-1].span[1]),
-            )
-            file.write(content.getvalue())
+        np.savez(
+            content := io.BytesIO(),  # A zip archive seeks, which a file on S3 cannot.
+            instants=np.concatenate([shard.instants for shard in shards]),
+            values=np.concatenate([shard.values for shard in shards if len(shard.instants)]),
+            span=(shards[0].span[0], shards[-1].span[1]),
+        )
+        storage.write(storage.join(self.folder, _name(video)), content.getvalue())
 
     def read(self, video: Recording) -> Stream:
         with storage.reading(storage.join(self.folder, _name(video))) as file:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import mean
 from typing import Any
 
 import numpy as np
@@ -18,14 +17,15 @@ from orray.engine.feed import to_device
 from orray.engine.job import Job
 from orray.engine.run import Run
 from orray.errors import OrrayError
-from orray.evaluation.masks import IGNORE, OVERLAYS, Overlay, confusion, score_masks, write_overlays
+from orray.evaluation.masks import IGNORE, OVERLAYS, Overlay, confusion, evenly, score_masks, write_overlays
+from orray.evaluation.pictures import stretch
 from orray.methods.base import Method, Setting
 from orray.methods.segmentation import Segmentation
 from orray.models.deeplab import check_dilatable
 from orray.models.encoders import build_encoder
 from orray.ops.collectives import rank, sum_across_workers, world_size
 from orray.pipelines import placement
-from orray.pipelines.finetuning.config import Assignment, FinetuneConfig
+from orray.pipelines.finetuning.config import Assignment, FinetuneConfig, across_folds
 from orray.pipelines.start import Start
 from orray.pipelines.training import train_stage
 
@@ -89,12 +89,9 @@ def score(outcomes: Sequence[Outcome], run: Run) -> dict[str, Any]:
     size, named = max(map(len, confusions.values())), max((each.classes for each in outcomes), key=len)
     classes = named + [str(number) for number in range(len(named), size)]
     overlays = [overlay for outcome in outcomes for overlay in outcome.overlays]
-    write_overlays(run.path(OVERLAYS), [overlays[index] for index in _spread(len(overlays))])
-    scores = [outcome.validation for outcome in outcomes if outcome.validation is not None]
-    return score_masks({case: np.pad(c, (0, size - len(c))) for case, c in confusions.items()}, classes) | {
-        "validation": mean(scores) if scores else None,
-        "labelled_frames": round(mean(outcome.labelled_frames for outcome in outcomes)),
-    }
+    write_overlays(run.path(OVERLAYS), [overlays[index] for index in evenly(len(overlays), SHOWN)])
+    padded = {case: np.pad(counts, (0, size - len(counts))) for case, counts in confusions.items()}
+    return score_masks(padded, classes) | across_folds(outcomes, "labelled_frames")
 
 
 def _declared_classes(recordings: Iterable[Recording]) -> list[str]:
@@ -141,7 +138,7 @@ def _validate(frames: Frames, classes: list[str], method: Method) -> float:
 def _test(
     config: FinetuneConfig, method: Segmentation, frames: Frames, classes: int
 ) -> tuple[dict[str, np.ndarray], list[Overlay]]:
-    shown = np.isin(np.arange(len(frames)), _spread(len(frames)))
+    shown = np.isin(np.arange(len(frames)), evenly(len(frames), SHOWN))
     parts = [slice(first, first + TASK_FRAMES) for first in range(0, len(frames), TASK_FRAMES)]
     tasks = [(frames[part], shown[part]) for part in parts]
     confusions: dict[str, np.ndarray] = {}
@@ -166,13 +163,7 @@ def _test_piece(
     return dict(counts), overlays
 
 
-def _spread(count: int) -> list[int]:
-    return np.linspace(0, count - 1, min(count, SHOWN)).round().astype(int).tolist()
-
-
 def _grey(image: np.ndarray) -> np.ndarray:
     """Bytes to look at. The root lifts the dark parts of a 16-bit image, and hot pixels are clipped."""
     values = image.mean(-1) if image.ndim == 3 else image.astype(float)
-    values = values if image.dtype == np.uint8 else np.sqrt(values)
-    low, high = np.percentile(values, (1, 99))
-    return (np.clip((values - low) / max(high - low, 1e-6), 0, 1) * 255).astype(np.uint8)
+    return (255 * stretch(values if image.dtype == np.uint8 else np.sqrt(values))).astype(np.uint8)

@@ -1,21 +1,14 @@
 """Settings of the stage that turns whole cases' features into timelines."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from orray.config import Patterns
 from orray.data.timelines import Clock
 from orray.engine.job import LoopConfig
 from orray.engine.optimizers import OptimizerConfig
 from orray.methods.timeline import TimelineConfig
-
-Patterns = Annotated[
-    tuple[str, ...],
-    BeforeValidator(
-        lambda value: [part.strip() for part in value.split(",")] if isinstance(value, str) else value
-    ),
-    Field(min_length=1),
-]
 
 
 class TemporalConfig(TimelineConfig, LoopConfig):

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from orray.data.playlist import Video
-from orray.evaluation import pages
-from orray.evaluation.table import Table
+from orray.evaluation.rendering import render
 from orray.evaluation.traces import film_strip, trace_plot
 from orray.pipelines.marking.analysis import Analysis
 from orray.pipelines.marking.choice import Entry, entry_line
@@ -45,9 +44,9 @@ class Page:
             for each in dict.fromkeys([*titles, *scores])
         ]
         layers = [self._layer(name) for name in self.analysis.layers if not name.endswith(SUFFIX)]
-        table = Table("Change points", "", simulated, [], [], [])
-        return pages.render(
-            "changepoints.html", out, table, events=events, layers=layers, trials=len(self.videos)
+        trials = len(self.videos)
+        return render(
+            "changepoints.html", out, "Change points", simulated, events=events, layers=layers, trials=trials
         )
 
     def _event(self, video: Video, component: Component) -> dict[str, Any]:

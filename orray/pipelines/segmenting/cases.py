@@ -8,7 +8,7 @@ import numpy as np
 from orray.data.activities import TICK, UNLABELLED, Track
 from orray.data.dataset import Dataset, Interval, Recording
 from orray.data.readings import Readings, side_by_side
-from orray.data.shards import read_shard
+from orray.data.recordings import read_ends
 from orray.data.timelines import Clock
 from orray.pipelines.segmenting.config import HsmmConfig
 from orray.temporal.observables import MISSING, Observables
@@ -29,11 +29,6 @@ def truth(intervals: Sequence[Interval], classes: Sequence[str], time: np.ndarra
     return Track.of(intervals, classes).at(time) if intervals else np.full(len(time), UNLABELLED)
 
 
-def _span(dataset: Dataset, recording: Recording) -> np.ndarray:
-    shards = [read_shard(recording.shard_uri(dataset.uri, each), []) for each in (0, recording.shards - 1)]
-    return np.array([shards[0].time[0], shards[1].time[-1]])
-
-
 def read_case(
     config: HsmmConfig,
     dataset: Dataset,
@@ -50,7 +45,8 @@ def read_case(
     ]
     times = [table.time[row] for table in tables for row in (0, -1)]
     if any(table.lasting == np.inf for table in tables):  # A log of changes does not say how long a case was.
-        others = [time for each in recordings if each.kind != "sensors" for time in _span(dataset, each)]
+        ends = [read_ends(dataset.uri, each) for each in recordings if each.kind != "sensors"]
+        others = [time for first, last in ends for time in (first[0], last)]
         times += others or [time for each in intervals for time in (each.start, each.end - 3 * TICK)]
     time = Clock(config.rate, 0, causal=True).between(min(times), max(times)) / config.rate
     learned = np.full((len(time), len(observables.names) if observables else 0), MISSING)

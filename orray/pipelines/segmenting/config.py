@@ -12,10 +12,8 @@ from pydantic import (
     model_validator,
 )
 
-from orray.config import Config, Engine, Listed, Uri
+from orray.config import Config, Engine, Listed, Patterns, Uri
 from orray.temporal.hsmm.settings import Settings
-
-Patterns = Annotated[tuple[str, ...], Listed, Field(min_length=1)]
 
 
 class Binning(Config):

@@ -1,7 +1,5 @@
 """Scores of segmented cases, the paper's Table 1 among them, and the files that hold the segments."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +8,10 @@ import numpy as np
 
 from orray import storage
 from orray.data.activities import UNLABELLED
-from orray.evaluation.activity import Timeline, score_timelines, write_timelines
-from orray.evaluation.scores import count_pairs, defined_mean, per_class, plain, ratio
+from orray.evaluation.activity import Timeline, score_timelines
+from orray.evaluation.scores import count_pairs, defined_mean, iou, per_class, plain
 from orray.evaluation.segments import segments
-from orray.evaluation.text import for_spreadsheet
+from orray.evaluation.text import as_csv
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,7 @@ class Segmented:
     def iou(self) -> np.ndarray:
         """(K,) over the labelled steps; NaN for an activity that is in neither truth nor path."""
         truth, classes = self.posteriors.truth, self.posteriors.probabilities.shape[1]
-        pairs = count_pairs(truth[truth != UNLABELLED], self.path[truth != UNLABELLED], classes)
-        return ratio(pairs.diagonal(), pairs.sum(0) + pairs.sum(1) - pairs.diagonal())
+        return iou(count_pairs(truth[truth != UNLABELLED], self.path[truth != UNLABELLED], classes))
 
 
 def score(cases: Sequence[Segmented], classes: Sequence[str]) -> dict[str, Any]:
@@ -57,23 +54,18 @@ def score(cases: Sequence[Segmented], classes: Sequence[str]) -> dict[str, Any]:
     by_activity = np.stack([case.iou() for case in cases], 1)
     mean = np.array([*map(defined_mean, by_activity)])
     deviation = np.sqrt([*map(defined_mean, np.square(by_activity - mean[:, None]))])
-    iou = per_class(classes, {"mean": mean, "std": deviation})
+    spreads = per_class(classes, {"mean": mean, "std": deviation})
     for name, figures in scores["by_class"].items():
-        figures |= {"ap": ranked["by_class"][name]["ap"], "iou": iou[name]["mean"]}
+        figures |= {"ap": ranked["by_class"][name]["ap"], "iou": spreads[name]["mean"]}
     scores["metrics"] |= {"map": ranked["metrics"]["map"]} | plain({"miou": defined_mean(mean)})
-    return scores | {"iou": iou}
-
-
-def write_predictions(uri: str, cases: Sequence[Segmented], classes: Sequence[str]) -> None:
-    write_timelines(uri, [case.decided for case in cases], classes)
+    return scores | {"iou": spreads}
 
 
 def write_segments(uri: str, cases: Sequence[Segmented], classes: Sequence[str]) -> None:
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(["case", "start", "end", "label"])
+    rows = []
     for case in cases:
-        name, time = for_spreadsheet(case.name), case.posteriors.time
+        time = case.posteriors.time
         edges = np.r_[time, time[-1] + 1 / case.rate].round(6)
         for label, start, stop in zip(*segments(case.path), strict=True):
-            writer.writerow([name, edges[start], edges[stop], for_spreadsheet(classes[label])])
-    storage.write(uri, text.getvalue().encode())
+            rows.append([case.name, edges[start], edges[stop], classes[label]])
+    storage.write(uri, as_csv(["case", "start", "end", "label"], rows).encode())

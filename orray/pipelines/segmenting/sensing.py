@@ -1,6 +1,5 @@
 """The simulator paper's activity recognition: an HSMM on sensors, and on learned observables if given."""
 
-from collections import defaultdict
 from contextlib import nullcontext
 from functools import cache
 
@@ -8,8 +7,9 @@ import numpy as np
 
 from orray import storage
 from orray.data.activities import UNLABELLED
-from orray.data.channels import choose_channels
+from orray.data.channels import cases_with_channels, choose_channels
 from orray.data.dataset import Dataset, Recording, digest
+from orray.data.groups import by_case
 from orray.data.readings import Readings
 from orray.errors import OrrayError
 from orray.pipelines import placement
@@ -27,12 +27,9 @@ from orray.temporal.observables import Observables
 class Sensing:
     def __init__(self, study: Study) -> None:
         config, dataset = study.config, study.dataset
-        self.study, self.recordings = study, defaultdict[str, list[Recording]](list)
-        for recording in dataset.index.recordings:
-            self.recordings[recording.case].append(recording)
+        self.study, self.recordings = study, by_case(dataset.index.recordings)
         self.tables = dataset.select(("sensors",))
-        wanted = set(choose_channels(self.tables, config.sensors.channels))
-        usable = {table.case for table in self.tables if wanted.intersection(table.details["channels"])}
+        usable = cases_with_channels(self.tables, config.sensors.channels)
         self.folds = assign_roles(config, dataset, usable, usable & study.intervals.keys())
         if lacking := sorted(dataset.index.cases.keys() - usable):
             say(f"Leaving out {len(lacking)} case(s) without the sensors, such as {lacking[0]!r}.")

@@ -64,12 +64,6 @@ class Dynamics:
     def coin(self) -> np.ndarray:
         return np.stack([self.stay, 1 - self.stay], 1)
 
-    @property
-    def durations(self) -> np.ndarray:
-        """Means (K,), in steps."""
-        with np.errstate(divide="ignore"):
-            return 1 + self.shapes * self.stay / (1 - self.stay)
-
     def log_density(self, events: Events) -> float:
         pairs = zip(events, (self.start, self.transitions, self.coin), strict=True)
         return sum(xlogy(counts, probabilities).sum() for counts, probabilities in pairs)

@@ -1,7 +1,6 @@
 """The task graph: an expert's activities, the transitions allowed between them, and prior beliefs."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from os import PathLike
 from typing import Annotated, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from orray import storage
-from orray.config import Config, Listed, parse_yaml
+from orray.config import Config, Listed, packaged, parse_yaml
 from orray.errors import OrrayError, suggestion
 
 MAX_SHAPE = 30
@@ -72,10 +71,8 @@ class TaskGraph(Config):
     @classmethod
     def read(cls, source: storage.Location) -> TaskGraph:
         """A packaged graph, by name, or a YAML file."""
-        packaged = {path.name.removesuffix(".yaml"): path for path in (files("orray") / "graphs").iterdir()}
-        content = (
-            packaged[source].read_bytes() if source in packaged else storage.read(storage.resolve(source))
-        )
+        known = packaged("graphs")
+        content = known[source].read_bytes() if source in known else storage.read(storage.resolve(source))
         settings = parse_yaml(content, str(source))
         try:
             return cls.parse(settings)

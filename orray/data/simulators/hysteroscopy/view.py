@@ -117,9 +117,8 @@ class _Canvas:
         u, v, radius = float(u), float(v), float(radius)  # Keeps the pixels in single precision.
         edge = blur * radius + self.step
         reach = radius + edge / 2
-        band = slice(
-            *self.v.searchsorted(np.array([v - reach, v + reach], np.float32))
-        )  # The rows it touches.
+        # Only the rows that it touches.
+        band = slice(*self.v.searchsorted(np.array([v - reach, v + reach], np.float32)))
         inside = reach - np.sqrt((self.u[band] - u) ** 2 + (self.v[band] - v) ** 2)
         self.paint(colour, float(opacity) * (inside / edge).clip(0, 1), band)
 
