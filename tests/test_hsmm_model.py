@@ -307,3 +307,16 @@ def test_a_saved_model_answers_the_same(tmp_path):
 def test_bad_input_is_explained(call, fault):
     with pytest.raises(OrrayError, match=fault):
         call()
+
+
+@pytest.mark.parametrize("covariance_type", ["tied", "full"])
+def test_an_offset_of_the_values_moves_only_the_means(covariance_type):
+    table, path = random_model(0, levels=(), width=2).sample(400)
+    table[::7, 0], path[200:] = np.nan, -1
+    near, far = (
+        HSMM(3, covariance_type=covariance_type, n_iter=3).fit(table + offset, [200, 200], path)
+        for offset in (0, 1e9)
+    )
+    np.testing.assert_allclose(far.means_ - 1e9, near.means_, atol=1e-5)
+    np.testing.assert_allclose(far.covars_, near.covars_, atol=1e-5)
+    np.testing.assert_array_equal(far.predict(table + 1e9), near.predict(table))

@@ -56,3 +56,10 @@ def as_trials(
         Trial(indicators(symbols[span], levels), values[span], marks[span], closing)
         for span in spans(len(table), lengths)
     ]
+
+
+def centred(trials: list[Trial]) -> tuple[list[Trial], np.ndarray]:
+    """Less the mean (D,) of their Gaussian values. EM sums squares, in which an offset drowns the spread."""
+    counts = np.sum([np.isfinite(trial.values).sum(0) for trial in trials], 0)
+    centre = np.sum([np.nansum(trial.values, 0) for trial in trials], 0) / counts.clip(1)
+    return [trial._replace(values=trial.values - centre) for trial in trials], centre

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orray import storage
-from orray.errors import OrrayError
+from orray.errors import OrrayError, check_version
 from orray.temporal.hsmm import em
 from orray.temporal.hsmm.dynamics import Dynamics
 from orray.temporal.hsmm.graph import TaskGraph
-from orray.temporal.hsmm.inputs import as_table, as_trials, spans
+from orray.temporal.hsmm.inputs import as_table, as_trials, centred, spans
 from orray.temporal.hsmm.online import OnlineFilter
 from orray.temporal.hsmm.settings import Settings
 from orray.temporal.hsmm.start import begin
@@ -109,6 +110,7 @@ class HSMM:
             trial if trial.labels.max() >= 0 else trial._replace(weight=settings.unlabelled_weight)
             for trial in as_trials(table, lengths, labels, levels, self.graph.closing())
         ]
+        trials, centre = centred(trials)
         random, history = np.random.default_rng(self.random_state), []
         parameters, prior = begin(self.graph, levels, trials, settings, self.rate, random)
         for _ in range(settings.n_iter):
@@ -118,7 +120,8 @@ class HSMM:
             history.append(objective)
             if len(history) > 1 and abs(objective - history[-2]) < settings.tol * len(table):
                 break
-        self._parameters, self.history_ = parameters, history
+        gaussian = replace(parameters.gaussian, means=parameters.gaussian.means + centre)
+        self._parameters, self.history_ = replace(parameters, gaussian=gaussian), history
         return self
 
     def _evidence(
@@ -209,8 +212,7 @@ class HSMM:
     def load(cls, location: storage.Location) -> Self:
         try:
             document = json.loads(storage.read(uri := storage.resolve(location)))
-            if document["format_version"] > FORMAT_VERSION:
-                raise OrrayError(f"{uri} has format version {document['format_version']}. Upgrade orray.")
+            check_version(uri, document["format_version"], FORMAT_VERSION)
             model = cls(TaskGraph.parse(document["graph"]), **document["settings"])
             model._parameters = assemble(**document["parameters"])
         except (ValueError, KeyError, TypeError) as error:
