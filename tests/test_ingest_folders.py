@@ -213,3 +213,16 @@ def test_cholec80_has_phases_tools_and_its_usual_splits(tmp_path):
     (raw / "video41-phase.txt").write_text("0\t0\n25\t7\n")
     with pytest.raises(OrrayError, match=r"video41-phase\.txt, line 2"):
         load(tmp_path, layout="cholec80")
+
+
+def test_cholec80s_phases_must_last_about_as_long_as_the_video(tmp_path, capsys):
+    (raw := tmp_path / "raw").mkdir()
+    write_video(raw / "video01.mp4", range(50), rate=25)
+    for rows in ("0\t0\n1\t1\n", "0\t0\n1000\t1\n"):  # Numbered by the second, and by the millisecond.
+        (raw / "video01-phase.txt").write_text(rows)
+        with pytest.raises(OrrayError, match=r"video01-phase\.txt covers .* lasts 2\.0 s"):
+            load(tmp_path, layout="cholec80")
+    for rows, noted in (("0\t0\n25\t1\n", False), ("0\t0\n25\t1\n50\t2\n", True)):
+        (raw / "video01-phase.txt").write_text(rows)
+        load(tmp_path, layout="cholec80")
+        assert ("Was the video cut" in capsys.readouterr().err) == noted

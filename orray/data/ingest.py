@@ -11,12 +11,15 @@ from orray.data.dataset import Case, Interval
 from orray.data.decoding import Decoding
 from orray.data.frames import frame_jobs, unstacked
 from orray.data.label_format import LabelFormat
-from orray.data.label_times import Extent
+from orray.data.label_times import MAX_OVERRUN, Extent
 from orray.data.labels import frame_intervals, read_intervals, typical_period
 from orray.data.sensors import read_sensors, sensor_jobs
 from orray.data.takes import Manifest, Take
 from orray.data.video import PIXEL_BYTES, video_jobs
 from orray.data.writer import Draft, ShardJob
+from orray.errors import OrrayError
+
+MISMATCH = 0.05  # Of a video's length, by which its labels may be longer or shorter without a note.
 
 
 class _Span(NamedTuple):
@@ -77,6 +80,8 @@ def draft_manifest(
             labels.append(Interval(take.case, take.camera, person, span.start, span.end, take.label))
 
     extents = {case: _extent(manifest, case, found) for case, found in spans.items()}
+    for case, (uri, end) in manifest.label_ends.items():
+        _check_length(manifest, uri, end, extents[case].end - extents[case].start)
     readers = Counter(uri for _, uri in {(case, uri) for case, _, uri in manifest.label_tables})
     for (case, person, uri), table in manifest.label_tables.items():
         own, shared = table.form or form, readers[uri] > 1
@@ -91,6 +96,17 @@ def draft_manifest(
     inputs = [uri for frames in list(sequences.values())[:1] for uri in frames[0].paths.values()]
     inputs += [take.uri for take in filmed[:1]]
     return Draft(cases, sorted(set(labels)), jobs, inputs, frozenset(cases.keys() - manifest.splits), extents)
+
+
+def _check_length(manifest: Manifest, uri: str, labelled: float, filmed: float) -> None:
+    finding = f"{uri} covers {labelled:.1f} s, but its video lasts {filmed:.1f} s"
+    if not 1 / MAX_OVERRUN < labelled / filmed < MAX_OVERRUN:
+        raise OrrayError(
+            f"{finding}. If its frames count at another rate than the layout's, or it covers only a part, "
+            "move it out of the source and give it as --labels, with --label.fps."
+        )
+    if abs(labelled - filmed) > MISMATCH * filmed:
+        manifest.notes.append(f"{finding}. Was the video cut, or saved at another speed?")
 
 
 def _place(take: Take) -> tuple[str, str, bool]:

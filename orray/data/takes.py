@@ -83,6 +83,8 @@ class Manifest:
     label_tables: dict[tuple[str, str, str], LabelTable] = field(default_factory=dict)
     labels: list[Interval] = field(default_factory=list)  # Read by a layout, as are the sensors.
     sensors: dict[str, Sensors] = field(default_factory=dict)
+    # By case, a file of those labels that should last as long as its video, and the second at which it ends.
+    label_ends: dict[str, tuple[str, float]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     spellings: Spellings = field(default_factory=Spellings)
 

@@ -45,6 +45,7 @@ def add_cholec80(manifest: Manifest) -> None:
             manifest.takes.append(Take(0, "video", case, "", 0, *parts[".mp4"]))
             if phases := parts.get("-phase.txt"):
                 manifest.labels += _read_phases(phases.uri, case)
+                manifest.label_ends[case] = phases.uri, manifest.labels[-1].end
             if tools := parts.get("-tool.txt"):
                 manifest.sensors[case] = _read_tools(tools.uri)
 
