@@ -5,7 +5,6 @@ import random
 
 import numpy as np
 from PIL import Image
-from torch.utils.data import Dataset
 
 from benchmarks.shape import MIN_AREA
 
@@ -40,8 +39,8 @@ def views(clip, size):
     return (pair[..., ::-1] if random.random() < 0.5 else pair) * 4 - 2
 
 
-class Pairs(Dataset):
-    """Frames, or clips of consecutive rows."""
+class Pairs:
+    """Frames, or clips of consecutive rows, for a DataLoader."""
 
     def __init__(self, manifest, size, frames=1, tuned=True):
         self.rows, self.size, self.frames = frames_of(manifest), size, frames

@@ -1,6 +1,6 @@
 """orray.HSMM against hmmlearn on the equivalent Markov model, and against the usual decoder."""
 
-import time
+from functools import partial
 
 import numpy as np
 from hmmlearn.hmm import CategoricalHMM
@@ -8,11 +8,13 @@ from numba import njit
 from scipy.linalg import block_diag
 from scipy.stats import nbinom
 
-from benchmarks.rows import row
+from benchmarks.common import timed
+from benchmarks.rows import agree, race, row
 from orray import HSMM
 from orray.temporal.hsmm.dynamics import log
 
-ACTIVITIES, SHAPE, SYMBOLS, STEPS = 10, 8, 20, 100_000
+ACTIVITIES, SHAPE, SYMBOLS = 10, 8, 20
+STEPS = (1000, 100_000)
 MEAN_STEPS = (50, 500)  # Of the shortest and the longest activity: 25 s and 4 minutes at 2 steps a second.
 
 
@@ -84,51 +86,46 @@ def capped_decode(model, symbols):
     return capped_viterbi(evidence, log(model.startprob_), log(model.transmat_), *durations, caps)
 
 
-def milliseconds(function, *arguments, repeats=5):
-    """The best of a few calls, after one that compiles."""
-    times = []
-    for _ in range(repeats + 1):
-        started = time.perf_counter()
-        function(*arguments)
-        times.append(time.perf_counter() - started)
-    return 1000 * min(times[1:])
+def suite(bench):
+    for steps in bench.sizes(*STEPS):
+        yield from inference(steps)
+        yield from decoding(steps)
+    yield from scaling(bench.sizes(*STEPS)[-1])
 
 
-def inference(_):
+def inference(steps):
     """An EM step is a whole `fit` of one iteration on either side; ours also makes its own start."""
     model = planted()
-    symbols, _ = model.sample(STEPS)
+    symbols, _ = model.sample(steps)
     hmm = CategoricalHMM(
         ACTIVITIES * SHAPE, n_features=SYMBOLS, n_iter=1, init_params="", implementation="scaling"
     )
     hmm.emissionprob_ = model.emissionprob_[0][expand(model, hmm)]
-    np.testing.assert_allclose(model.score(symbols), hmm.score(symbols))
     learner = HSMM(ACTIVITIES, shape=SHAPE, n_iter=1)
-    for name, ours, peer in (
-        ("likelihood", model.score, hmm.score),
-        ("posteriors", model.predict_proba, hmm.predict_proba),
-        ("EM step", learner.fit, hmm.fit),
+    for name, sides, check in (
+        ("likelihood", (model.score, hmm.score), np.testing.assert_allclose),
+        ("posteriors", (model.predict_proba, hmm.predict_proba), None),
+        ("EM step", (learner.fit, hmm.fit), None),
     ):
-        yield row(
-            f"HSMM {name}, against hmmlearn", milliseconds(ours, symbols), milliseconds(peer, symbols), "ms"
-        )
+        calls = (partial(side, symbols) for side in sides)
+        yield race(f"HSMM {name}, {steps:,} steps, against hmmlearn", *calls, "ms", 3, 1, check)
 
 
-def decoding(_):
-    for mean_steps in (MEAN_STEPS, (10, 100)):
-        model = planted(mean_steps)
-        symbols, _ = model.sample(STEPS)
-        assert (model.predict(symbols) == capped_decode(model, symbols)).mean() > 0.99
-        name = "HSMM decoding, activities of {} to {} steps, against a capped recursion".format(*mean_steps)
-        yield row(
-            name, milliseconds(model.predict, symbols), milliseconds(capped_decode, model, symbols), "ms"
-        )
+def decoding(steps):
+    for short, long in (MEAN_STEPS, (10, 100)):
+        model = planted((short, long))
+        symbols, _ = model.sample(steps)
+        name = f"HSMM decoding, {steps:,} steps, activities of {short} to {long}, against a capped recursion"
+        calls = partial(model.predict, symbols), partial(capped_decode, model, symbols)
+        yield race(name, *calls, "ms", 3, 1, partial(agree, share=0.99))
 
 
-def scaling(_):
+def scaling(steps):
     """A ratio of 1 is linear."""
     model = planted()
-    symbols, _ = model.sample(10 * STEPS)
+    symbols, _ = model.sample(10 * steps)
     for name, method in (("posteriors", model.predict_proba), ("decoding", model.predict)):
-        long, short = milliseconds(method, symbols), milliseconds(method, symbols[:STEPS])
-        yield row(f"HSMM {name} of {10 * STEPS:,} steps, against ten times {STEPS:,}", long, 10 * short, "ms")
+        long, short = (np.array(timed(partial(method, part))[1]) for part in (symbols, symbols[:steps]))
+        yield row(
+            f"HSMM {name}, {10 * steps:,} steps, against ten times {steps:,}", 1e3 * long, 1e4 * short, "ms"
+        )

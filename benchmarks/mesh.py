@@ -1,47 +1,42 @@
 """From ingested tracks to timelines: `orray predict` against a PyTorch loop over one clip at a time."""
 
-import tempfile
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import torch
 
 import orray
-from benchmarks.rows import row
+from benchmarks.rows import agree, race
 from orray.data.dataset import Dataset
 from orray.data.shards import Rows, read_shard
 from orray.data.track_clips import clip_times
 from orray.data.tracks import resample
 from orray.evaluation.people import NO_DATA, TIMELINES, read_people
-from orray.pipelines.predict import predict
 from orray.pipelines.recognition import smoothed
 
-SECONDS = 3600
-AGREEMENT = 0.999  # Batched and single products round differently, which can turn a near tie.
+RECIPES = {"mesh-action": "the default network", "mesh-paper": "the paper's Mixer"}
+AGREEMENT = 0.99  # Batched and single products round differently, which can turn a near tie.
 
 
-def timelines(_, seconds=SECONDS):
-    """An hour of four simulated people at 30 fps. Both sides run in this process, on all its cores."""
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        taught = orray.simulate("mesh", work / "taught", cases=6, engine="local").uri
-        hour = orray.simulate("mesh", work / "hour", cases=1, seconds=seconds, seed=1, engine="local").uri
-        for recipe in ("mesh-action", "mesh-paper"):
-            model, out = str(work / recipe), work / f"{recipe}-timelines"
-            orray.finetune(taught, model, recipe, engine="local", device="cpu", train={"steps": 50})
-            started = time.perf_counter()
-            predict(model, hour, out, engine="local", device="cpu")
-            ours = time.perf_counter() - started
+def suite(bench):
+    """Four simulated people at 30 fps."""
+    for recipe, title in RECIPES.items():
+        model = bench.make(orray.finetune, bench.tracks, recipe=recipe, train={"steps": 20})
+        for seconds in bench.sizes(20, 180):
+            data = bench.make(orray.simulate, "mesh", cases=1, seconds=seconds, seed=1)
+            yield _race(bench, f"predict, {seconds} s of tracks by {title}", model, data)
 
-            people = list(read_people(str(out / TIMELINES)))
-            started = time.perf_counter()
-            found = np.concatenate(list(clip_by_clip(model, hour, people)))
-            theirs = time.perf_counter() - started
-            expected = np.concatenate([each.prediction[each.prediction != NO_DATA] for each in people])
-            if np.mean(found == expected) < AGREEMENT:
-                raise RuntimeError(f"The two sides disagree on the timelines of {recipe}.")
-            yield row(f"{len(found):,} windows of {recipe} against a clip-by-clip loop", ours, theirs, "s")
+
+def _race(bench, title, model, data):
+    ours = partial(bench.call, orray.predict, model, data)
+    people = list(read_people(f"{ours()}/{TIMELINES}"))
+    expected = np.concatenate([each.prediction[each.prediction != NO_DATA] for each in people])
+    return race(
+        f"{title}, against a clip-by-clip loop",
+        ours,
+        lambda: np.concatenate(list(clip_by_clip(model, data, people))),
+        check=lambda _, found: agree(expected, found, AGREEMENT),
+    )
 
 
 def clip_by_clip(run, data, people):

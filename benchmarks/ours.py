@@ -1,18 +1,10 @@
 """`orray pretrain` on a race's shape, timed by the run's own log."""
 
 import time
-from dataclasses import dataclass
 
 from benchmarks.common import flags, run
-from benchmarks.shape import LEARNING_RATE, MIN_AREA, PROJECTION, WEIGHT_DECAY
+from benchmarks.shape import LEARNING_RATE, MIN_AREA, PROJECTION, WEIGHT_DECAY, Lap
 from orray.engine.run import Run
-
-
-@dataclass
-class Lap:
-    wait: float  # Seconds from the command to the first step that it logged the time of.
-    rates: list[float]  # Samples a second in each segment.
-    log: list[dict]  # A row for each step, with its loss.
 
 
 def settings(shape):

@@ -1,82 +1,60 @@
-"""`orray pretrain` against the peer: steady speed, start-up and memory."""
+"""`orray pretrain` through Ray against lightly and against stock Ray Train: steady speed."""
 
-import subprocess
-import time
-from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
-import psutil
+from benchmarks import ours, peer, stock
+from benchmarks.common import apart
+from benchmarks.rows import row
+from benchmarks.shape import Shape
 
-from benchmarks.common import command, peer, row, run
-from benchmarks.settings import HIDDEN, LEARNING_RATE, MIN_AREA, PROJECTION, PROTOTYPES, SHAPES
-from orray.engine.run import Run
-
-
-def resnet18(kitchen):
-    return _race(kitchen, "ResNet-18 at 64 px", "resnet18", **SHAPES[kitchen.device]["resnet18"])
+RESNET18 = Shape("resnet18", size=64, batch=32, warmup=10, segment=15, loaders=(0, 1, 2))
+RESNET50 = Shape("resnet50", size=224, batch=8, warmup=2, segment=2)
+I3D = Shape("i3d", size=112, frames=16, batch=4, warmup=2, segment=2)
 
 
-def resnet50(kitchen):
-    return _race(kitchen, "ResNet-50 at 224 px", "resnet50", **SHAPES[kitchen.device]["resnet50"])
+def sized(bench, shape):
+    return replace(shape, size=32, batch=4, warmup=1, segment=1) if bench.smoke else shape
 
 
-def _pretrain(data, out, encoder, size, batch, steps, device="cpu", engine="ray"):
-    settings = {
-        "data": data,
-        "out": out,
-        "device": device,
-        "engine": engine,
-        "workers": 1,  # One training process on all the cores, as the peer has.
-        "method": "crossmodal",
-        "encoder": encoder,
-        "steps": steps,
-        "batch-size": batch,
-        "log-every": 1,
-        "checkpoint-every": steps,
-        "views.size": size,
-        "views.min-area": MIN_AREA,
-        "views.flip": True,
-        "method.hidden": HIDDEN,
-        "method.projection": PROJECTION,
-        "method.prototypes": PROTOTYPES,
-        "optimizer.lr": LEARNING_RATE,
-    }
-    return ["orray", "pretrain", *(f"--{name}={value}" for name, value in settings.items())]
+def our_lap(bench, shape, engine="ray"):
+    """One run serves every suite that asks for it."""
+    return bench.once(
+        (shape, engine), lambda: ours.pretrain(bench.dataset(), bench.fresh(), shape, engine=engine)
+    )
 
 
-def _race(kitchen, title, encoder, size, batch, warmup, steps):
-    def figures(started, finished):
-        """Steady pairs a second and seconds to the first step, from the time that each step finished."""
-        return batch * steps / (finished[-1] - finished[warmup - 1]), finished[0] - started
-
-    data, out = kitchen.dataset(), kitchen.work / encoder
-    started = time.time()
-    run(*_pretrain(data, out, encoder, size, batch, warmup + steps, kitchen.device, kitchen.engine))
-    speed, wait = figures(started, [entry["time"] for entry in Run(str(out)).metrics()])
-    shape = {"encoder": encoder, "size": size, "batch": batch, "warmup": warmup, "steps": steps}
-    shape["device"] = kitchen.device
-    for name, tuned in (("documented", False), ("tuned", True)):
-        manifest, started = kitchen.manifest(), time.time()
-        peer_speed, peer_wait = figures(started, peer("pretrain", manifest=manifest, tuned=tuned, **shape))
-        yield row(f"{title} against the {name} peer", speed, peer_speed, "pairs/s")
-    yield row(f"{title}, start-up to the first step", wait, peer_wait, "s")
+def stock_lap(bench, shape):
+    return bench.once((shape, "stock"), lambda: stock.pretrain(bench.manifest(), bench.fresh(), shape))
 
 
-def memory(kitchen):
-    large, small = (_peak(kitchen, frames) for frames in (kitchen.frames, kitchen.frames // 10))
-    yield row("a worker's peak memory, against a tenth of the data", large, small, "MB")
+def resnet18(bench):
+    title, shape = "ResNet-18 at 64 px", sized(bench, RESNET18)
+    yield from _against_lightly(bench, title, shape, documented=None, tuned=2)
+    against = _rows(bench, title, shape)
+    yield against("stock Ray Train and Ray Data", stock_lap(bench, shape).rates)
+    yield against("our own `--engine local`", our_lap(bench, shape, "local").rates, target=0.9)
 
 
-def _peak(kitchen, frames):
-    """The most that a training worker holds over a run that reads all of the larger dataset."""
-    steps = kitchen.frames // 32
-    arguments = _pretrain(kitchen.dataset(frames), kitchen.work / f"memory-{frames}", "small", 48, 32, steps)
-    driver, peak = psutil.Popen(command(*arguments), stderr=subprocess.DEVNULL), 0
-    while driver.poll() is None:
-        with suppress(psutil.Error):
-            for process in driver.children(recursive=True):
-                if "RayTrainWorker" in " ".join(process.cmdline()):
-                    peak = max(peak, process.memory_info().rss)
-        time.sleep(0.5)
-    if driver.returncode:
-        raise RuntimeError(f"The run on {frames} frames failed.")
-    return peak / 1e6
+def resnet50(bench):
+    return _against_lightly(bench, "ResNet-50 at 224 px", sized(bench, RESNET50), documented=3, tuned=1.2)
+
+
+def i3d(bench):
+    return _against_lightly(bench, "I3D on 16 frames at 112 px", sized(bench, I3D), documented=3, tuned=1.2)
+
+
+def _against_lightly(bench, title, shape, **targets):
+    against = _rows(bench, title, shape)
+    for name, target in reversed(targets.items()):
+        rates = apart(peer.pretrain, bench.manifest(), shape, name == "tuned")
+        yield against(f"{name} lightly", rates, target=target)
+
+
+def _rows(bench, title, shape):
+    """A function that makes a row of our run and another's rates."""
+    compared = partial(row, unit="pairs/s", over="segments", peak=peer.peak_rate(shape))
+    rates = our_lap(bench, shape).rates
+    return lambda name, theirs, **notes: compared(
+        f"pretrain, {title}, against {name}", rates, theirs, **notes
+    )

@@ -5,11 +5,9 @@ import sys
 from pathlib import Path
 from statistics import harmonic_mean, mean
 
-HEADER = (
-    "| Work | Unit | orray | Peer | Ratio | Spread of the ratio | Target | Share of peak |\n"
-    + "|---" * 8
-    + "|"
-)
+from benchmarks.common import timed
+
+COLUMNS = ("Work", "Unit", "orray", "Peer", "Ratio", "Spread of the ratio", "Target", "Share of peak")
 
 
 def row(name, ours, peer, unit, over="runs", target=None, peak=None):
@@ -37,6 +35,24 @@ def row(name, ours, peer, unit, over="runs", target=None, peak=None):
     }
 
 
+def race(name, ours, peer, unit="s", repeats=2, warmup=0, check=None, **notes):
+    """A row from calls of two functions in turn. `check` fails if their last results differ."""
+    results, readings = [None, None], ([], [])
+    for turn in range(repeats):
+        for side, function in enumerate((ours, peer)):
+            results[side], (seconds,) = timed(function, 1, 0 if turn else warmup)
+            readings[side].append(seconds * {"s": 1, "ms": 1000}[unit])
+    if check:
+        check(*results)
+    return row(name, *readings, unit, **notes)
+
+
+def agree(ours, theirs, share):
+    """Fail unless this share of two arrays' values are equal."""
+    if (found := (ours == theirs).mean()) < share:
+        raise RuntimeError(f"The two sides agree on only {found:.1%} of their answers.")
+
+
 def line(entry):
     shares, target = entry["share_of_peak"], entry["target"]
     cells = (
@@ -51,7 +67,7 @@ def line(entry):
 
 
 def table(rows):
-    return "\n".join([HEADER, *map(line, rows)])
+    return "\n".join([f"| {' | '.join(COLUMNS)} |", "|---" * len(COLUMNS) + "|", *map(line, rows)])
 
 
 def _number(value):

@@ -1,5 +1,6 @@
 """What both sides of a pretraining race train, and how its clock is read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -22,9 +23,7 @@ class Shape:
     hidden: int = 512
     queue: int = 0
     device: str = "cpu"
-    loaders: tuple[int, ...] = (
-        1,
-    )  # The tuned peer tries each number of loader processes, and keeps the best.
+    loaders: tuple[int, ...] = (1,)  # Numbers of loader processes, of which the tuned peer takes the fastest.
 
     @property
     def marks(self):
@@ -38,3 +37,10 @@ class Shape:
     def rates(self, finished):
         """Samples a second in each segment, from the times at which steps finished, by step."""
         return [self.batch * self.segment / (finished[b] - finished[a]) for a, b in pairwise(self.marks)]
+
+
+@dataclass(frozen=True)
+class Lap:
+    wait: float  # Seconds from the command to the first step whose end was noted.
+    rates: list[float]  # Samples a second in each segment.
+    log: Sequence[dict] = ()  # Of our runs: a row for each step, with its loss.

@@ -1,47 +1,86 @@
-"""`orray sweep` against a TorchTrainer for each trial that recomputes its features."""
+"""`orray sweep` against Ray's documented pattern: each Tune trial starts a TorchTrainer.
+
+Its one worker runs our own fine-tuning, and so recomputes the frozen features. Both sides join one cluster,
+run a trial on each CPU, and are timed from the command to its exit.
+"""
 
 import json
-import time
+from functools import partial
+from pathlib import Path
 
-import yaml
+from benchmarks import plain_ray
+from benchmarks.common import apart, flags, run
+from benchmarks.rows import race
 
-from benchmarks.common import row, run, timed
-
-SETTINGS = {"frozen": True}
-LABELS = [0.1, 0.2, 0.5, 1]
-SEARCH = {"temporal.optimizer.lr": [0.002, 0.005, 0.01], "temporal.hidden": [32, 48]}
+SETTINGS = {"frozen": True, "temporal.steps": 100}
+LABELS = [0.5, 1]
+RATES = ([0.005], [0.002, 0.005, 0.01])
 
 
-def frozen(kitchen):
-    """24 trials on simulated cases, both sides timed from the command's start to its end."""
-    work = kitchen.work
-    data, encoder, recipe = work / "rooms", work / "encoder", work / "sweep.yaml"
-    run("orray", "simulate", "tof", "--out", data, "--seconds", 120, "--size", 48, "--engine", "local")
-    pretraining = ["--recipe", "video-small", "--steps", 20, "--engine", "local"]
-    run("orray", "pretrain", "--data", data, "--out", encoder, *pretraining)
+def suite(bench):
+    data, encoder = bench.rooms, bench.pretrained("video-small")
+    with plain_ray.running() as cluster:
+        for rates in bench.sizes(*RATES):
+            shared = SETTINGS | {"data": data, "init": encoder, "device": "cpu"}
+            trials = [
+                shared | {"labels": share, "temporal.optimizer.lr": lr} for share in LABELS for lr in rates
+            ]
+            yield race(
+                f"sweep, {len(trials)} frozen trials, against a TorchTrainer for each",
+                partial(_ours, bench, encoder, rates, cluster),
+                partial(_theirs, bench, trials, cluster),
+                repeats=1 if bench.smoke else 2,
+                check=_same_scores,
+            )
+
+
+def _ours(bench, encoder, rates, cluster):
     sweep = {
         "finetune": "activity-small",
         "settings": SETTINGS,
-        "rows": [{"name": "pretrained", "init": str(encoder)}],
+        "rows": [{"name": "pretrained", "init": encoder}],
         "labels": LABELS,
-        "search": [{"setting": setting, "values": values} for setting, values in SEARCH.items()],
+        "search": [{"setting": "temporal.optimizer.lr", "values": rates}],
     }
-    recipe.write_text(yaml.safe_dump(sweep))
-    ours = timed(
-        "orray", "sweep", "--recipe", recipe, "--data", data, "--out", work / "sweep", "--device", "cpu"
-    )
+    Path(recipe := f"{bench.fresh()}.yaml").write_text(json.dumps(sweep))
+    given = {"recipe": recipe, "data": bench.rooms, "out": bench.fresh(), "device": "cpu"}
+    run("orray", "sweep", *flags(given), **cluster)
+    return [trial["metrics"] for trial in json.loads(Path(given["out"], "sweep.json").read_text())["trials"]]
 
-    trials = json.loads((work / "sweep/sweep.json").read_text())["trials"]
-    shared = SETTINGS | {"data": str(data), "init": str(encoder), "device": "cpu"}
-    orders = [
-        shared | trial["settings"] | {"labels": trial["labels"], "out": str(work / f"trainer-{number}")}
-        for number, trial in enumerate(trials)
-    ]
-    started = time.time()
-    run("benchmarks.trainers", json.dumps(orders), work / "trainers")
-    theirs = time.time() - started
-    for trial, order in zip(trials, orders, strict=True):
-        with open(f"{order['out']}/summary.json") as file:
-            if json.load(file)["metrics"] != trial["metrics"]:
-                raise RuntimeError(f"The two sides disagree on {trial['run']}.")
-    yield row(f"{len(trials)} frozen trials against a TorchTrainer for each", ours, theirs, "s")
+
+def _theirs(bench, trials, cluster):
+    orders = [trial | {"out": bench.fresh()} for trial in trials]
+    apart(_tune, orders, bench.fresh(), **cluster)
+    return [json.loads(Path(order["out"], "summary.json").read_text())["metrics"] for order in orders]
+
+
+def _same_scores(ours, theirs):
+    if sorted(map(repr, ours)) != sorted(map(repr, theirs)):
+        raise RuntimeError(f"The two sides' scores differ: {ours} and {theirs}.")
+
+
+def _tune(orders, storage):
+    import ray
+    from ray import tune
+
+    ray.init()
+    tune.Tuner(
+        tune.with_resources(partial(_trial, storage), {"memory": 1 << 20}),  # Leaves the CPUs to workers.
+        param_space={"order": tune.grid_search(orders)},
+        tune_config=tune.TuneConfig(
+            max_concurrent_trials=int(ray.cluster_resources()["CPU"]),
+            reuse_actors=True,
+            trial_dirname_creator=lambda each: each.trial_id,
+        ),
+        run_config=tune.RunConfig(storage_path=storage, verbose=0),
+    ).fit()
+
+
+def _trial(storage, config):
+    plain_ray.trainer(partial(_work, config["order"]), storage, Path(config["order"]["out"]).name).fit()
+
+
+def _work(settings):
+    import orray
+
+    orray.finetune(**settings, engine="local")
