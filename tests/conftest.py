@@ -2,13 +2,15 @@
 
 import os
 import tempfile
+import uuid
 from pathlib import Path
 
 import pytest
 
 _home = tempfile.TemporaryDirectory(prefix="orray-home-")
 (Path(_home.name) / "ray_bootstrap_config.yaml").write_text("{}")  # Else a head asks who hosts it.
-for _name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
+_SETTINGS = ("AWS_", "RAY_", "ORRAY_CACHE_", "ORRAY_STORAGE_", "ORRAY_S3_")
+for _name in [name for name in os.environ if name.startswith(_SETTINGS)]:
     del os.environ[_name]
 os.environ.update(
     HOME=_home.name,
@@ -20,6 +22,37 @@ os.environ.update(
     LIGHTLY_DID_VERSION_CHECK="True",
     GLOO_SOCKET_IFNAME="lo0" if os.uname().sysname == "Darwin" else "lo",
 )
+
+
+@pytest.fixture(scope="session")
+def flaky_server():
+    from tests.flaky import Flaky
+
+    yield (server := Flaky())
+    server.stop()
+
+
+@pytest.fixture
+def flaky(flaky_server, monkeypatch):
+    """An S3 server that fails on request, with an empty folder at its `uri`."""
+    from orray import storage
+    from tests.servers import KEYS
+
+    endpoint = f"http://127.0.0.1:{flaky_server.port}"
+    for name, value in (KEYS | {"AWS_ENDPOINT_URL": endpoint, "ORRAY_S3_ANSWERED": ""}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("orray.storage.outages.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("orray.storage.outages.LONGEST_PAUSE", 0.02)
+    flaky_server.fault, flaky_server.uri = lambda request: None, f"s3://flaky/{uuid.uuid4().hex}"
+    storage.filesystem("s3://").call_s3("create_bucket", Bucket="flaky")
+    flaky_server.requests.clear()
+    return flaky_server
+
+
+@pytest.fixture(params=["disk", "s3"])
+def anywhere(request, tmp_path):
+    """The URI of an empty folder."""
+    return request.getfixturevalue("flaky").uri if request.param == "s3" else str(tmp_path)
 
 
 @pytest.fixture(scope="session")

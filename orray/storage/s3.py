@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from botocore.exceptions import ClientError
+from fsspec.asyn import sync_wrapper
 from s3fs import S3FileSystem
 
 from orray.errors import OrrayError
@@ -70,6 +71,8 @@ class _Patient(S3FileSystem):
             else:
                 self.outages.answered(well=True)
                 return answer
+
+    call_s3 = sync_wrapper(_call_s3)  # Which open files use. The inherited one goes round the loop.
 
     async def _once(self, method: str, *options: Any, **request: Any) -> Any:
         if method == "create_multipart_upload":
