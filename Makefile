@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test faults gpu lint
 
 install: .venv/.installed
 
@@ -17,6 +17,13 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+faults: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -s -m 'slow or long' tests/faults
+
+gpu: install
+	$(BIN)/pytest -q tests/test_cuda.py
+	$(BIN)/python -m benchmarks.gpu
 
 lint: install
 	$(BIN)/ruff check .
