@@ -29,7 +29,6 @@ docker:
     - --env RAY_USAGE_STATS_ENABLED=0
     - "--env RAY_USAGE_STATS_REPORT_URL=off:"
     - --env RAY_JOB_STOP_WAIT_TIME_S=120  # `ray job stop` leaves time for a checkpoint.
-    - --env NCCL_SOCKET_IFNAME=^docker,lo,veth
     - --env ORRAY_CACHE_DIR=/tmp/orray-shards  # On the encrypted disk, which goes with the instance.
     - --env ORRAY_CACHE_GB=150
 

@@ -44,7 +44,7 @@ IN_TURN = """
 import json, sys
 from orray import cli
 from orray.pipelines import placement
-with placement.cluster():
+with placement.cluster("ray"):
     for arguments in json.loads(sys.argv[1]):
         print("$ orray", *arguments, flush=True)
         cli.main(arguments)

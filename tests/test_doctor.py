@@ -2,9 +2,7 @@
 
 import os
 import re
-import tempfile
 import threading
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -43,8 +41,10 @@ AUTOSCALER = {
         (Supply([{"GPU": 4}], [{"GPU": 4}], {}), ("cuda", None, None), "FAILED", "never"),
         (Supply([{"CPU": 2}], [{"CPU": 2}], {}), ("cuda", None, None), "FAILED", "Change --device"),
         (Supply([{"CPU": 2}], [{"CPU": 2}], {}), ("auto", None, None), "ok", "2 CPU worker(s)"),
+        (Supply([SMALL], [SMALL], {}), ("cpu", 9, None), "FAILED", "Lower --workers to 8"),
+        (Supply([SMALL], [SMALL], {}, private=True), ("cpu", 9, None), "warning", "less than a CPU each"),
         (Supply([HEAD], [HEAD], {}), ("cpu", None, None), "FAILED", "never"),
-        (Supply([HEAD], [HEAD], AUTOSCALER), ("cuda", 9, None), "ok", "up to 9 by autoscaling"),
+        (Supply([HEAD], [HEAD], AUTOSCALER), ("auto", 9, None), "ok", "and 9 by autoscaling"),
         (
             Supply([HEAD, LARGE], [HEAD, LARGE], AUTOSCALER),
             ("cuda", 10, None),
@@ -134,18 +134,16 @@ def test_an_error_that_quotes_credentials_loses_them(monkeypatch):
 
 @pytest.mark.slow
 def test_on_two_nodes_it_names_the_one_without_keys_and_reduces_across_both(tmp_path, capsys):
-    from orray.cluster import nodes
-    from orray.cluster.session import connect
+    import ray
 
     keyless = dict(os.environ)
     with (
-        tempfile.TemporaryDirectory(prefix="ray") as folder,  # Short: it holds Unix sockets.
         servers.moto() as s3,
         mock.patch.dict(os.environ, s3),
-        servers.ray_head(folder, Path(__file__).parent.parent) as (address, _),
-        mock.patch.dict(os.environ, RAY_ADDRESS=address),
-        connect(),
-        servers.running(servers.second_node(address), lambda: len(nodes.alive()) == 2, env=keyless),
+        ray.init("local", num_cpus=1, num_gpus=0, include_dashboard=False) as head,
+        servers.running(
+            servers.second_node(head.address_info["gcs_address"]), lambda: len(ray.nodes()) == 2, env=keyless
+        ),
     ):
         storage.filesystem("s3://").mkdir("orray")
         with pytest.raises(OrrayError, match=r"Failed: --data, room\."):

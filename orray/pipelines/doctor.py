@@ -21,8 +21,8 @@ HERE = "here"
 Each = Callable[[Callable[[], Any]], Mapping[str, Any]]  # A check's result or OrrayError, by node.
 NODE_FIX = "See `ray status`. Install orray's dependencies on the node, and submit with --working-dir."
 LINK_FIX = (
-    "Open all ports between the nodes. If they have several interfaces, name one in NCCL_SOCKET_IFNAME "
-    "and GLOO_SOCKET_IFNAME before `ray start`."
+    "Open all ports between the nodes. If Ray's addresses are on the wrong network, name an interface in "
+    "NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME before `ray start`."
 )
 
 
@@ -73,8 +73,8 @@ def _alone(config: DoctorConfig) -> Iterator[Finding]:
 
 
 def _on_ray(config: DoctorConfig) -> Iterator[Finding]:
-    with placement.cluster():
-        from orray.cluster import autoscaler, rounds
+    with placement.cluster(config.engine):
+        from orray.cluster import autoscaler, rounds, session
 
         nodes = rounds.Round(config.timeout)
         present, free = nodes.resources, nodes.free()  # Before the checks hold any.
@@ -93,11 +93,12 @@ def _on_ray(config: DoctorConfig) -> Iterator[Finding]:
         if gpu and not any(member.gpu for member in members):
             yield Finding("ok", "all-reduce", "NCCL was not tried: it takes two free GPUs")
 
-        limits = nodes.on_head(partial(attempt, autoscaler.settings, config.timeout))
+        private = session.is_private()
+        limits = {} if private else nodes.on_head(partial(attempt, autoscaler.settings, config.timeout))
         if isinstance(limits, OrrayError):
             text, limits = without_secrets(f"An autoscaler's nodes are not counted. {limits}"), {}
             yield Finding("warning", "room", text, "If there is one, compare its limits with --workers.")
-        supply = Supply(list(present.values()), list(free.values()), limits)
+        supply = Supply(list(present.values()), list(free.values()), limits, private)
         yield judge_room(supply, config.device, config.workers, config.min_workers)
 
 

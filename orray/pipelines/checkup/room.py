@@ -16,35 +16,37 @@ class Supply:
     present: Sequence[Resources]
     free: Sequence[Resources]
     autoscaler: Mapping[str, Any]
+    private: bool = False  # A Ray that orray starts by itself. There, workers may share a CPU.
+
+    def count(self, nodes: Iterable[Resources], kind: str) -> int:
+        """The workers that these hold. Each needs a CPU, with a GPU or without."""
+        needs = (kind,) if self.private else (kind, "CPU")
+        return sum(int(min(node.get(name, 0) for name in needs)) for node in nodes)
 
     def most(self, kind: str) -> int:
         """With the autoscaler's largest nodes all up."""
         if not self.autoscaler:
-            return count(self.present, kind)
+            return self.count(self.present, kind)
         types, limit = self.autoscaler["available_node_types"], self.autoscaler["max_workers"]
-        total = count([types[self.autoscaler["head_node_type"]]["resources"]], kind)
-        sizes = [(count([each["resources"]], kind), each["max_workers"]) for each in types.values()]
-        for size, allowed in sorted(sizes, reverse=True):
-            nodes = min(allowed, limit)
-            total, limit = total + size * nodes, limit - nodes
-        return max(total, count(self.present, kind))
-
-
-def count(nodes: Iterable[Resources], kind: str) -> int:
-    """A GPU is of no use on a node without CPUs, which its worker needs too."""
-    return int(sum(node.get(kind, 0) for node in nodes if node.get("CPU")))
+        sizes = {name: self.count([each["resources"]], kind) for name, each in types.items()}
+        total = sizes[self.autoscaler["head_node_type"]]
+        for name in sorted(sizes, key=lambda name: -sizes[name]):
+            nodes = min(types[name]["max_workers"], limit)
+            total, limit = total + sizes[name] * nodes, limit - nodes
+        return max(total, self.count(self.present, kind))
 
 
 def judge_room(supply: Supply, device: str, workers: int | None, least: int | None) -> Finding:
-    """`least` is the fewest workers that an elastic job starts with."""
-    gpus = count(supply.present, "GPU")
-    if device == "auto" and not gpus and supply.most("GPU"):
-        text = "no GPU node is up, so --device auto would train on CPUs"
-        return Finding("warning", "room", text, "Train with --device cuda, and the autoscaler adds GPUs.")
-    kind = "GPU" if device == "cuda" or (device == "auto" and gpus) else "CPU"
-    present, free, most = count(supply.present, kind), count(supply.free, kind), supply.most(kind)
+    """`least` is the fewest workers that the user has said will do."""
+    has_gpus = supply.most("GPU") or any(node.get("GPU") for node in supply.present)
+    kind = "GPU" if device == "cuda" or (device == "auto" and has_gpus) else "CPU"
+    present, free, most = (
+        supply.count(supply.present, kind),
+        supply.count(supply.free, kind),
+        supply.most(kind),
+    )
     workers = workers or max(least or 1, present if kind == "GPU" else min(2, present))
-    counts = f"{present} {kind}(s), {free} free" + f", up to {most} by autoscaling" * (most > present)
+    counts = f"room for {present} ({free} free)" + f", and {most} by autoscaling" * (most > present)
 
     def found(verdict: Verdict, outlook: str, fix: str = "") -> Finding:
         return Finding(verdict, "room", f"{workers} {kind} worker(s) {outlook}: {counts}", fix)
@@ -54,11 +56,11 @@ def judge_room(supply: Supply, device: str, workers: int | None, least: int | No
     if workers <= free:
         return found("ok", "can start now")
     if workers <= present:
-        return found("warning", "must wait for other work", "See what holds them with `ray status`.")
-    if kind == "CPU" and present:
-        return found("warning", "would have less than a CPU each", f"Lower --workers to {present}.")
+        return found("warning", "must wait for other work", "See what holds the room with `ray status`.")
     if workers <= most:
-        return found("ok", "can start once nodes are added, if the cloud has them")
-    if least and least <= most:
+        return found("ok", "can start once the cloud has added nodes")
+    if supply.private and kind == "CPU":
+        return found("warning", "would have less than a CPU each", fix)
+    if least and least <= most and not supply.private:
         return found("warning", f"will never all start, though {least} can", fix)
     return found("FAILED", "can never be scheduled", fix)
