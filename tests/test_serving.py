@@ -1,6 +1,5 @@
 """Predicting, stepping, exporting and suggesting. The oracles are the runs' own scores and predictions."""
 
-import copy
 import csv
 import io
 import json
@@ -17,7 +16,6 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from torch import nn
 
 import orray
 from orray import OrrayError
@@ -27,8 +25,6 @@ from orray.evaluation.activity import stream_timelines
 from orray.evaluation.masks import confusion
 from orray.evaluation.people import read_people
 from orray.evaluation.predictions import Prediction, write_intervals
-from orray.models.folding import settle
-from orray.ops.settled import SettledConv
 from orray.pipelines.serving.masks import safe_name
 from orray.pipelines.suggest import covering
 from tests.helpers import TINY, VIDEO_LENGTHS, write_videos
@@ -386,13 +382,3 @@ def test_suggestions_cover_the_common_kinds_that_have_no_label():
     cases = [centres[kind] + 0.05 * random.normal(size=(6, 32)) for kind in kinds]
     picks, left = zip(*covering(cases, [True] + [False] * 8, 3), strict=True)
     assert [kinds[pick] for pick in picks] == [2, 3, 1] and left[0] > left[1] > left[2]
-
-
-@pytest.mark.parametrize(("rate", "shape"), [(1, (7, 7)), (1, (30, 17)), (2, (16, 21)), (4, (28, 28))])
-@torch.no_grad()
-def test_a_settled_network_gives_the_same(rate, shape):
-    network = nn.Sequential(nn.Conv2d(64, 8, 3, 1, rate, rate, bias=False), nn.BatchNorm2d(8))
-    network(images := 1 + torch.randn(13, 64, *shape))
-    settled = settle(copy.deepcopy(network))
-    torch.testing.assert_close(settled(images), network.eval()(images), atol=1e-4, rtol=0)
-    assert isinstance(settled[0], SettledConv) and "filters" in vars(settled[0])

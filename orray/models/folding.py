@@ -5,6 +5,7 @@ from itertools import pairwise
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from orray.ops.convolution import choose_cpu_kernels
 from orray.ops.settled import SettledConv
 
 IN_ORDER = ("ResNet", "BasicBlock", "Bottleneck")  # Of timm. Like a Sequential, they run children in order.
@@ -24,4 +25,5 @@ def settle[M: nn.Module](network: M) -> M:
             for name, layer in list(parent.named_children()):
                 if SettledConv.suits(layer):
                     setattr(parent, name, SettledConv(layer))  # type: ignore[arg-type]
+    choose_cpu_kernels(network)
     return network

@@ -29,10 +29,10 @@ class _Pool(nn.Module):
 
     def __init__(self, kernel: tuple[int, int, int], stride: tuple[int, int, int]) -> None:
         super().__init__()
-        self.kernel, self.stride = kernel, stride
+        self.kernel, self.stride, self.pool = kernel, stride, nn.MaxPool3d(kernel, stride)
 
     def forward(self, clips: Tensor) -> Tensor:
-        return F.max_pool3d(_pad_same(clips, self.kernel, self.stride), self.kernel, self.stride)
+        return self.pool(_pad_same(clips, self.kernel, self.stride))
 
 
 def _unit(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:

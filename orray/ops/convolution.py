@@ -1,33 +1,64 @@
-"""Chooses how each convolution trains on a CPU, where torch's choice is slow or wrong."""
+"""Chooses how each layer runs on a CPU, where torch's choice is slow or wrong."""
 
+import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from orray.ops.winograd import winograd_conv
+from orray.ops.cpu.chains import chain_layers
+from orray.ops.cpu.compiler import suits
+from orray.ops.cpu.pooling import MAX_TAPS, max_pool
+from orray.ops.cpu.windows import Windows
+from orray.ops.cpu.winograd import filtered, plan_for, transformed
 
-WINOGRAD_CHANNELS = 128  # Below this the transforms cost as much as they save.
 FEW_OUTPUTS = 4  # Pixels. Up to here, oneDNN's bfloat16 kernels take twice as long as one matrix product.
 
 
 def choose_cpu_kernels(model: nn.Module) -> None:
-    """Weights and state dicts stay as they are."""
+    """Weights and state dicts stay as they are. Whatever no kernel suits is left to torch, call by call."""
+    layer: Any
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.Conv3d):
-            layer.forward = partial(_convolve, layer, layer.forward)  # type: ignore[method-assign]
+            layer.forward = partial(_in_bfloat16, layer, layer.forward)  # type: ignore[method-assign]
+            # Here, subclasses have done their own padding.
+            layer._conv_forward = partial(_in_float32, layer)  # type: ignore[method-assign]
+        elif type(layer) in (nn.MaxPool2d, nn.MaxPool3d):
+            layer.forward = partial(_pool, layer)
+        else:
+            chain_layers(layer)
 
 
-def _convolve(layer: nn.Conv2d | nn.Conv3d, default: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+def _pool(layer: Any, maps: Tensor) -> Tensor:
+    settings = layer.kernel_size, layer.stride, layer.padding
+    by_axis = ([each] * (maps.ndim - 2) if isinstance(each, int) else each for each in settings)
+    axes = list(map(Windows, *by_axis, strict=True))
+    is_plain = layer.dilation == 1 and not layer.ceil_mode and not layer.return_indices
+    if is_plain and suits(maps) and math.prod(axis.size for axis in axes) <= MAX_TAPS:
+        return max_pool(maps, axes)
+    return type(layer).forward(layer, maps)
+
+
+def _in_float32(layer: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if plan := plan_for(layer, maps):
+        return filtered(maps, transformed(weight, plan), bias, plan)
+    is_pointwise = {*layer.kernel_size, layer.groups} == {1} and set(layer.padding) == {0}
+    # Without AVX-512, oneDNN takes a third longer for these gradients than the matrix products do.
+    gains = torch.backends.cpu.get_cpu_capability() == "AVX2" and not torch.is_autocast_enabled("cpu")
+    if is_pointwise and suits(maps) and gains:
+        pixels = maps.movedim(1, -1)[:, *(slice(None, None, step) for step in layer.stride)]
+        return F.linear(pixels.contiguous(), weight.flatten(1), bias).movedim(-1, 1)
+    return type(layer)._conv_forward(layer, maps, weight, bias)
+
+
+def _in_bfloat16(layer: nn.Conv2d | nn.Conv3d, default: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    if not torch.is_autocast_enabled("cpu"):
+        return default(images)
     shape = type(layer), layer.kernel_size, layer.padding, layer.padding_mode, layer.dilation, layer.groups
     is_plain = shape == (nn.Conv2d, (3, 3), (1, 1), "zeros", (1, 1), 1) and layer.bias is None
-    if not torch.is_autocast_enabled("cpu"):
-        gains = (
-            is_plain and layer.training and layer.stride == (1, 1) and layer.in_channels >= WINOGRAD_CHANNELS
-        )
-        return winograd_conv(images, layer.weight) if gains else default(images)
     if is_plain and images.shape[2] * images.shape[3] <= FEW_OUTPUTS * layer.stride[0] * layer.stride[1]:
         return patch_conv(images, layer.weight, layer.stride)
     # In torch 2.14, oneDNN's bfloat16 gradients are wrong, or never return, for some 3D shapes and for

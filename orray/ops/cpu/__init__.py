@@ -1,0 +1,1 @@
+"""Kernels for CPUs. Each gives what torch gives, but for rounding, and takes channels last."""
