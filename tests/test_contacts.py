@@ -62,7 +62,7 @@ def script():
     )
     lines = f"""
         simulate tof --out @rooms --cases 6 --seconds 20 --size 18
-        ingest dumps --out @dumped
+        ingest dumps --pattern {{case}}/{{camera}}/{{stream}}/{{frame}}.png --frame-rate 30 --out @dumped
         inspect @rooms
         doctor --data @rooms --out @run
         pretrain --data @rooms --out @run {tiny}
