@@ -53,6 +53,15 @@ class ShardSource:
             start, turns = stop, max(1, min(WINDOW_BYTES // step_bytes, MAX_WINDOW_STEPS) // plan.chunk)
 
 
+def in_pieces(windows: Iterator[Arrays], limit: float) -> Iterator[Arrays]:
+    """The same steps, in windows of at most `limit` bytes, or of one step."""
+    for window in windows:
+        steps = len(next(iter(window.values())))
+        size = max(1, int(steps * limit / sum(array.nbytes for array in window.values())))
+        for start in range(0, steps, size):
+            yield {name: array[start : start + size] for name, array in window.items()}
+
+
 def usual_period(root: str, recordings: list[Recording]) -> float:
     """Seconds from one row to the next, in the fastest of a few recordings."""
     some = recordings[:: -(-len(recordings) // TIMED_RECORDINGS)]

@@ -7,7 +7,8 @@ import re
 from orray.errors import OrrayError
 
 Location = str | os.PathLike[str]
-_KEYS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID")
+_KEYS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID", "RAY_AUTH_TOKEN")
+_SECRETS = (r"(://)\S*(?=@)", r"(://\S*?\?)[^\s\"']+", r"(Credential=|Signature=)[^\s,\"']+")
 _SHORTEST_KEY = 8  # A shorter one, such as "test", would be found in ordinary words.
 
 
@@ -41,6 +42,8 @@ def join(base: str, path: str) -> str:
 def without_secrets(text: str) -> str:
     """For others' words, which may quote a key, or a URL with a password or a signature."""
     for name in _KEYS:
-        if len(key := os.environ.get(name, "")) >= _SHORTEST_KEY:
+        if len(key := os.environ.get(name, "").strip()) >= _SHORTEST_KEY:
             text = text.replace(key, "***")
-    return re.sub(r"(://\S*?)\?[^\s\"']+", r"\1", re.sub(r"://\S*@", "://***@", text))
+    for secret in _SECRETS:
+        text = re.sub(secret, r"\1***", text)
+    return text
