@@ -74,10 +74,11 @@ def test_the_autoencoder_fills_in_a_slope_and_pairs_its_modalities(pairs, tmp_pa
 
 
 def arithmetic(recipe, method):
-    """Operations of a whole run, from steps spread over it."""
+    """Operations of a whole run, in which only CoCLR's stages differ."""
     config = PretrainConfig.parse(read_recipe(recipe), {"data": "data", "out": "out", "method": method})
     model = config.build(Setting(2, range(2), 10, 10))
-    batch, steps = noise_batch(config.method.sampling(config.views), 2, 16), (0, 3, 5, 6, 9)
+    batch = noise_batch(config.method.sampling(config.views), 2, 16)
+    steps = (0, 3, 5, 6, 9) if method == "coclr" else (0,)
     with FlopCounterMode(display=False) as counter:
         for step in steps:
             model(batch, step)["loss"].backward()
