@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.io import loadmat
 
 from orray import storage
 from orray.data.bodies.track import Track, pelvis, seen_rows, track_jobs
@@ -30,6 +29,8 @@ _UTD_CLIP = r"(a(?:[1-9]|1\d|2[0-7])_s\d+_t\d+)_skeleton\.mat"
 
 def draft_utd_mhad(source: str) -> Draft:
     """A clip is a case, with one label over all of it."""
+    from scipy.io import loadmat  # Slow to import, and other layouts need no SciPy.
+
     clips = _find(source, _UTD_CLIP, "a1_s1_t1_skeleton.mat")
     cases, labels, jobs = {}, [], []
     for clip, uri in clips.items():

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from orray.data.bodies.track import Track, Up, pelvis
 
@@ -18,6 +17,8 @@ RATE_KEYS = ("mocap_framerate", "mocap_frame_rate", "fps")
 
 def rotation_matrices(*parts: Any) -> np.ndarray:
     """(N, 24, 3, 3) from consecutive parts (N, ...) of a pose, all axis-angle vectors or all matrices."""
+    from scipy.spatial.transform import Rotation  # Slow to import, and only poses need it.
+
     flat = np.concatenate([np.reshape(part, (len(part), -1)) for part in parts], 1, dtype=float)
     rows, width = flat.shape
     if width / 3 in MODEL_JOINTS:
