@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+import orray
 from orray.data.dataset import Case, Dataset, Interval, Recording
 from orray.data.shards import Rows, read_shard, write_shard
 from orray.data.writer import Draft, ShardJob, write_dataset
@@ -99,8 +100,31 @@ def test_a_corrupt_shard_is_named(tmp_path, damage):
     shard.write_bytes(content[:3000] if damage == "cut" else content)
     if damage == "missing":
         shard.unlink()
-    with pytest.raises(OrrayError, match=re.escape(f"Cannot read {shard}")):
+    with pytest.raises(OrrayError, match=re.escape(f"Cannot read {shard}") + ".*repeat the `orray ingest`"):
         read_shard(str(shard), ["depth"])
+
+
+def test_a_flipped_bit_in_the_footer_gives_the_right_rows_or_the_same_message(tmp_path):
+    shard = Path(first_shard(small_dataset(tmp_path)))
+    whole, depth = shard.read_bytes(), noise((4, 32, 32), np.uint16)
+    for place in range(len(whole) - 8 - int.from_bytes(whole[-8:-4], "little"), len(whole)):
+        shard.write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
+        try:
+            assert np.array_equal(read_shard(str(shard), ["depth"], [1]).streams["depth"], depth[2:])
+        except OrrayError as error:
+            assert "it is damaged. Delete it" in str(error)
+
+
+@pytest.mark.parametrize("withdrawn", [False, True])
+def test_simulating_again_mends_a_deleted_shard_and_undoes_nothing(tmp_path, withdrawn):
+    simulate = partial(orray.simulate, "mesh", tmp_path, cases=3, seconds=20, fps=2, engine="local")
+    cases = list(simulate().index.cases)
+    if withdrawn:
+        orray.withdraw(tmp_path, cases[0])
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    Path(first_shard(Dataset.open(tmp_path))).unlink()
+    simulate()
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
 
 def test_a_newer_format_version_is_named(tmp_path):

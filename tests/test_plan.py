@@ -7,11 +7,12 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from benchmarks import planning
 from orray import storage
 from orray.data.dataset import Dataset, Recording
 from orray.data.hashing import permute
 from orray.data.plan import Plan, Sampling, lanes_of
-from orray.data.reader import ShardSource
+from orray.data.reader import ShardSource, in_pieces
 from tests.helpers import ramps, write_pairs
 
 PAIRS = Sampling(("intensity", "depth"), draws=3)
@@ -84,6 +85,19 @@ def test_planning_holds_nothing_for_each_frame():
     assert picks.rows.max() < 216_000
 
 
+def test_a_job_for_videos_of_two_hours_is_no_larger_than_for_short_ones(tmp_path):
+    planning.plan(planning.outline(str(tmp_path / "1"), 1))  # Which loads the modules.
+    sizes, peaks = [], []
+    for frames in (4, planning.FRAMES):
+        data = planning.outline(str(tmp_path / str(frames)), 400, frames)
+        tracemalloc.start()
+        sizes.append(len(planning.plan(data)[1]))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert sizes[1] < 1.1 * sizes[0] < 400 * 300
+    assert peaks[1] < peaks[0] + 1e6
+
+
 def test_the_reader_delivers_the_planned_frames_and_no_test_case(pairs):
     source = source_of(Dataset.open(pairs), 8)
     window, picks = read(source, range(3, 50), range(8)), source.plan.picks(range(3, 50), range(8))
@@ -104,6 +118,15 @@ def test_any_number_of_ranks_and_any_start_see_the_same_batches(pairs, ranks, sa
     parts = [read(source, range(13, 30), lanes_of(rank, ranks, 8)) for rank in range(ranks)]
     for name, array in whole.items():
         np.testing.assert_array_equal(np.concatenate([part[name] for part in parts], axis=1), array[13:])
+
+
+@pytest.mark.parametrize(("limit", "most"), [(1, 1), (50_000, 3), (10**9, 32)])
+def test_windows_are_cut_to_fit_a_small_object_store(pairs, limit, most):
+    source = source_of(Dataset.open(pairs), 8)
+    pieces = list(in_pieces(source.windows(range(50), range(8)), limit))
+    assert max(len(piece["depth"]) for piece in pieces) == most
+    for name, array in read(source, range(50), range(8)).items():
+        np.testing.assert_array_equal(np.concatenate([piece[name] for piece in pieces]), array)
 
 
 def test_frames_of_different_sizes_share_a_batch(tmp_path):

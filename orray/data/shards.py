@@ -75,14 +75,12 @@ def stored_content(uri: str, source: str) -> str | None:
 def read_shard(uri: str, streams: Sequence[str], chunks: Sequence[int] | None = None) -> Rows:
     """These streams of a whole shard, or of some of its chunks end to end. Images are read-only views."""
     columns = ["time", "height", "width", *streams]
-    cache = Cache.of_node() if storage.is_remote(uri) and chunks is not None else None
+    cache = Cache.of_node() if storage.is_remote(uri) else None
     with _reading(uri) as file:
         if cache and chunks:
-            table = _through(cache, file, uri, columns, chunks)
+            table = pa.concat_tables(_through(cache, file, uri, columns, chunks))
         else:
-            shard = _open(file, uri)
-            groups = range(shard.num_row_groups) if chunks is None else chunks
-            table = shard.read_row_groups(groups, columns, use_threads=False)
+            table, _ = _fetch(file, uri, columns, chunks)
         return Rows(table["time"].to_numpy(), {name: _from_column(table, name) for name in streams})
 
 
@@ -105,22 +103,30 @@ def _reading(uri: str) -> Iterator[IO[bytes]]:
         ) from None
 
 
-def _open(file: IO[bytes], uri: str) -> pq.ParquetFile:
-    return pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=storage.is_remote(uri))
+def _fetch(
+    file: IO[bytes], uri: str, columns: list[str], chunks: Sequence[int] | None
+) -> tuple[pa.Table, list[int]]:
+    """The chunks end to end, and the number of rows in each."""
+    shard = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=storage.is_remote(uri))
+    groups = range(shard.num_row_groups) if chunks is None else chunks
+    table = shard.read_row_groups(groups, columns, use_threads=False)
+    every = [shard.metadata.row_group(group).num_rows for group in range(shard.num_row_groups)]
+    lengths = [every[group] for group in groups]
+    if (sum(every), sum(lengths)) != (shard.metadata.num_rows, len(table)):
+        raise ValueError("The footer, which has no checksum, miscounts the rows.")
+    return table, lengths
 
 
-def _through(cache: Cache, file: Any, uri: str, columns: list[str], chunks: Sequence[int]) -> pa.Table:
+def _through(cache: Cache, file: Any, uri: str, columns: list[str], chunks: Sequence[int]) -> list[pa.Table]:
     """Opening `file` has asked S3 for its ETag, so a shard that is changed or gone is never served."""
     entries = {chunk: cache.entry(uri, file.details["ETag"], columns, chunk) for chunk in chunks}
     tables = {chunk: cache.get(entry) for chunk, entry in entries.items()}
     if lacking := [chunk for chunk, table in tables.items() if table is None]:
-        shard = _open(file, uri)
-        rest = shard.read_row_groups(lacking, columns, use_threads=False)
-        for chunk in lacking:
-            rows = shard.metadata.row_group(chunk).num_rows
-            tables[chunk], rest = rest[:rows], rest[rows:]
+        rest, lengths = _fetch(file, uri, columns, lacking)
+        for chunk, length in zip(lacking, lengths, strict=True):
+            tables[chunk], rest = rest[:length], rest[length:]
             cache.put(entries[chunk], tables[chunk])
-    return pa.concat_tables(tables[chunk] for chunk in chunks)
+    return [tables[chunk] for chunk in chunks]
 
 
 def _to_table(rows: Rows) -> pa.Table:
