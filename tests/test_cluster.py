@@ -182,23 +182,39 @@ def test_a_trial_may_be_a_two_worker_trainer_on_two_cpus(cluster, rooms, tmp_pat
     assert two["metrics"] == pytest.approx(one["metrics"], abs=0.005)
 
 
-def test_training_makes_do_with_the_free_cpus_and_ctrl_c_is_an_interruption(cluster, pairs, tmp_path):
-    held = ray.util.placement_group([{"CPU": 0.5}])
+def test_training_makes_do_with_the_free_cpus_then_grows_and_saves_on_ctrl_c(cluster, pairs, tmp_path):
+    held, run, log = ray.util.placement_group([{"CPU": 0.5}]), Run(str(tmp_path / "run")), tmp_path / "log"
     ray.get(held.ready(), timeout=60)
-    command = [
-        *ORRAY,
-        "pretrain",
-        *flags(TINY | {"data": pairs, "out": tmp_path, "steps": 10**6, "workers": 1}),
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    endless = {"data": pairs, "out": run.uri, "steps": 10**6, "checkpoint_every": 10**6}
+    with (
+        log.open("w") as said,
+        subprocess.Popen([*ORRAY, "pretrain", *flags(TINY | endless)], stderr=said) as process,
+    ):
         try:
-            wait_for(Run(str(tmp_path)).step)
+            wait_for(lambda: "with 1 CPU worker" in log.read_text() or process.poll() is not None)
+            ray.util.remove_placement_group(held)
+            wait_for(lambda: "with 2 CPU worker" in log.read_text() or process.poll() is not None)
+            grown_at = run.step()
             process.send_signal(signal.SIGINT)
-            assert "Interrupted" in process.communicate(timeout=60)[1]
+            assert process.wait(120) == 130, log.read_text()
         finally:
             process.kill()
             ray.util.remove_placement_group(held)
-    assert process.returncode == 130
+    assert f"Restarting: there is room for more workers.\nResuming from step {grown_at}:" in log.read_text()
+    assert run.step() > grown_at > 0
+    assert [row["step"] for row in run.metrics()] == list(range(1, run.step() + 1))
+
+
+def die_once(folder, number):
+    if number == 3 and not (folder / "died").exists():
+        (folder / "died").touch()
+        os._exit(1)
+    return number
+
+
+def test_a_map_outlasts_a_task_that_dies(cluster, tmp_path):
+    assert list(streams.parallel_map(partial(die_once, tmp_path), range(5))) == [0, 1, 2, 3, 4]
+    assert (tmp_path / "died").exists()
 
 
 def test_a_map_takes_large_items(cluster):

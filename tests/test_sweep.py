@@ -172,6 +172,14 @@ def test_a_failed_trial_is_a_failed_cell(rooms, tmp_path):
     assert "failed" in (tmp_path / "out/report/table.md").read_text().splitlines()[-1]
 
 
+def test_a_failed_pretraining_fails_its_own_trials_only(rooms, tmp_path):
+    wild = [SWEEP["pretrain"][0] | {"optimizer.lr": 1e30}]
+    recipe = write_recipe(tmp_path, SWEEP | {"pretrain": wild, "search": [], "labels": [1]})
+    scratch, pretrained = orray.sweep(rooms, tmp_path / "out", recipe, engine="local")["trials"]
+    assert (scratch["status"], pretrained["status"]) == ("done", "failed")
+    assert pretrained["error"].startswith("Its pretraining failed: Training diverged")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -1,19 +1,22 @@
-"""Ray Train's controller, for one attempt in places that the driver has reserved.
+"""Ray Train's controller, for one attempt on workers that the driver has started.
 
 The driver decides on sizes and restarts, so the controller starts none of the actors that would. Nor does
-it import torch, as the workers wait for it.
+it import torch.
 """
 
 import os
+from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
+import ray
+from ray.actor import ActorHandle
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2._internal import constants
 from ray.train.v2._internal.execution.controller import TrainController
 from ray.train.v2._internal.execution.scaling_policy import FixedScalingPolicy
-from ray.train.v2._internal.execution.worker_group import WorkerGroup
+from ray.train.v2._internal.execution.worker_group import Worker, WorkerGroup, worker_group
 from ray.train.v2._internal.execution.worker_group.placement_group_handle import DefaultPlacementGroupHandle
 from ray.util.placement_group import PlacementGroup
 
@@ -27,8 +30,9 @@ SETTINGS = {
 class Places(BackendConfig):
     """Stands in for a TorchConfig, since the workers join their process group by themselves."""
 
-    group: PlacementGroup | None = None
-    timeout: float = 0
+    group: PlacementGroup
+    actors: list[ActorHandle]
+    timeout: float
     backend: str = "torch"
 
     @property
@@ -46,8 +50,22 @@ class _Workers(WorkerGroup):
         self.places: Places = run.backend_config
         self._worker_health_check_timeout_s = self.places.timeout
 
+    def _start(self) -> None:
+        # It serves `ray.train.report`, which nothing calls, and would import all of Ray Train to do so.
+        with mock.patch.object(worker_group, "SynchronizationActor", ray.remote(num_cpus=0)(Namespace)):
+            super()._start()
+
     def _create_placement_group(self, *arguments: Any) -> DefaultPlacementGroupHandle:
         return DefaultPlacementGroupHandle(self.places.group)
+
+    def _create_workers(self, count: int, group: Any, each: dict[str, float], **options: Any) -> list[Worker]:
+        found = ray.get([actor.get_metadata.remote() for actor in self.places.actors])
+        return self._assign_worker_ranks(
+            [
+                Worker(actor, found[bundle], each, placement_group_bundle_index=bundle)
+                for bundle, actor in enumerate(self.places.actors)
+            ]
+        )
 
 
 class _AsReserved(FixedScalingPolicy):

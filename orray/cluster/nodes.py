@@ -1,10 +1,13 @@
 """What the cluster's nodes have, and what they can see."""
 
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
 
 import ray
 from ray._private.state import available_resources_per_node, state
+from ray.exceptions import RayError
 
 from orray import storage
 from orray.cluster import autoscaler
@@ -12,7 +15,6 @@ from orray.cluster.session import is_private
 from orray.errors import OrrayError
 
 Resources = dict[str, float]
-LOOKING_SECONDS = 60
 
 
 def alive() -> list[dict]:
@@ -63,40 +65,45 @@ def check_shared(out: str | None, inputs: Sequence[str]) -> None:
     """Refuse inputs that some node cannot read, or a folder `out` that is not one and the same on all."""
     if is_private():
         return
-    for uri in inputs:
-        _check_seen(uri, uri)
-    if out:
-        marker = storage.join(out, f".orray-{uuid.uuid4().hex}")
-        storage.write(marker, b"")
-        try:
-            _check_seen(marker, out)
-        finally:
-            storage.remove(marker)
-
-
-def _check_seen(uri: str, name: str) -> None:
-    looks = {_sees.options(label_selector=on(node["NodeID"])).remote(uri): node["NodeID"] for node in alive()}
-    # A node that is being lost gives no answer, and will get no work either.
-    answered, _ = ray.wait([*looks], num_returns=len(looks), timeout=LOOKING_SECONDS)
-    if blind := addresses([looks[look] for look in answered if _is_no(look)]):
-        fix = "Give every node the S3 credentials" if storage.is_remote(uri) else "Use s3:// or a shared disk"
-        raise OrrayError(f"The node at {blind[0]} cannot see {name}. {fix}.")
-
-
-def _is_no(look: ray.ObjectRef) -> bool:
-    try:
-        return not ray.get(look)
-    except ray.exceptions.RayError:
-        return False
+    names = {uri: uri for uri in inputs}
+    with ExitStack() as stack:
+        if out:
+            storage.write(marker := storage.join(out, f".orray-{uuid.uuid4().hex}"), b"")
+            stack.callback(storage.remove, marker)
+            names[marker] = out
+        for node, unseen in _ask_each(_unseen, [*names]):
+            if unseen:
+                remote = storage.is_remote(unseen[0])
+                fix = "Give every node the S3 credentials" if remote else "Use s3:// or a shared disk"
+                raise OrrayError(f"The node at {addresses([node])[0]} cannot see {names[unseen[0]]}. {fix}.")
 
 
 def on(node_id: str) -> dict[str, str]:
     return {"ray.io/node-id": node_id}
 
 
+def _ask_each(task: Any, *arguments: Any) -> Iterator[tuple[str, Any]]:
+    """Each node's answer. One that is lost or leaving gives none, and will get no work either."""
+    asked = {task.options(label_selector=on(node)).remote(*arguments): node for node in _working()}
+    while asked:
+        for answer in ray.wait([*asked], timeout=1)[0]:
+            with suppress(RayError):
+                yield asked.pop(answer), ray.get(answer)
+        working = _working()
+        for answer in [answer for answer, node in asked.items() if node not in working]:
+            del asked[answer]
+            ray.cancel(answer)
+
+
+def _working() -> set[str]:
+    return {node["NodeID"] for node in alive()} - draining()
+
+
 @ray.remote(num_cpus=0)
-def _sees(uri: str) -> bool:
+def _unseen(uris: Sequence[str]) -> list[str]:
     try:
-        return storage.exists(uri)
+        return [uri for uri in uris if not storage.exists(uri)]
+    except storage.Unavailable:
+        return []  # An outage, which is not for this check to end the run with.
     except OrrayError:
-        return False
+        return [*uris]

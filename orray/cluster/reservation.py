@@ -54,11 +54,12 @@ class Reservation:
             return f"the node at {leaving[0]} is being taken away"
         if self.layout.workers == self.demand.most:
             return None
-        if not any(map(_is_placed, self.spares)) and not any(map(self.demand.room, nodes.free())):
+        placed = [*map(_is_placed, self.spares)]
+        if not any(placed) and not any(map(self.demand.room, nodes.free())):
             self.cramped_at = time.monotonic()
-        return (
-            "there is room for more workers" if time.monotonic() - self.cramped_at > JOINING_SECONDS else None
-        )
+        if (placed and all(placed)) or time.monotonic() - self.cramped_at > JOINING_SECONDS:
+            return "there is room for more workers"
+        return None
 
 
 def _reserve(demand: Demand, waiting: Callable[[], None]) -> tuple[Layout, PlacementGroup]:

@@ -2,16 +2,20 @@
 
 import logging
 import os
+import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, utils
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+from ray._private.node import Node
 
 from orray import storage
 from orray.errors import OrrayError
@@ -23,6 +27,11 @@ PRIVATE = {
 }
 # Where storage is, but never the keys to it: a job's environment shows in the dashboard.
 FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED")
+SYSTEM = {
+    "enable_metrics_collection": False,  # With no dashboard, nothing reads these two.
+    "task_events_report_interval_ms": 0,
+    "idle_worker_killing_time_threshold_ms": 10_000,  # Processes that start with Ray wait for the trainer.
+}
 NAMESPACE = "orray-private"
 QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 
@@ -55,9 +64,13 @@ def _join() -> None:
         if name in os.environ and f'"{name}"' not in job
     }
     try:
-        ray.init(runtime_env={"env_vars": variables}, **QUIET)
+        with mock.patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 1):  # Else it tries for 14 minutes.
+            ray.init(runtime_env={"env_vars": variables}, **QUIET)
     except ConnectionError as error:
-        raise OrrayError(f"Cannot join the Ray cluster at {os.environ['RAY_ADDRESS']}: {error}") from error
+        raise OrrayError(
+            f"Cannot join the Ray cluster at {os.environ['RAY_ADDRESS']}: {str(error).rstrip('.')}. "
+            "Start it, or unset RAY_ADDRESS."
+        ) from error
 
 
 def _start(home: Path) -> None:
@@ -71,11 +84,48 @@ def _start(home: Path) -> None:
     with (
         mock.patch.dict(os.environ, PRIVATE, HOME=str(home)),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Read before PRIVATE was set.
+        # These serve autoscalers, dashboards and workers' output, and each is a Python to start and to feed.
+        mock.patch.multiple(Node, start_monitor=_skip, start_api_server=_skip, start_log_monitor=_skip),
+        mock.patch.object(utils, "get_dashboard_dependency_error", ImportError),  # The agent's least form.
+        _deaf_to_sigterm(),
     ):
-        ray.init("local", include_dashboard=False, num_cpus=_usable_cpus(), namespace=NAMESPACE, **QUIET)
+        ray.init(
+            "local",
+            include_dashboard=False,
+            num_cpus=_usable_cpus(),
+            namespace=NAMESPACE,
+            _system_config=SYSTEM,
+            **QUIET,
+        )
+    node = ray._private.worker.global_worker.node
+    node.kill_all_processes = partial(_end, node)
+
+
+def _end(node: Node, **gently: Any) -> None:
+    """At once, since SIGTERM would go unheard. The raylet's children would outlive it by a minute."""
+    with suppress(psutil.NoSuchProcess):
+        for raylet in node.all_processes.get(ray_constants.PROCESS_TYPE_RAYLET, []):
+            for process in psutil.Process(raylet.process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+    Node.kill_all_processes(node, check_alive=False)
+
+
+def _skip(*arguments: Any, **options: Any) -> None:
+    pass
+
+
+@contextmanager
+def _deaf_to_sigterm() -> Iterator[None]:
+    """Processes started here outlast a scheduler's signal to the whole job, so the workers can save."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _usable_cpus() -> int:
     """Ray honours a container's quota, but not taskset's or SLURM's choice of cores."""
-    quota = int(ray._private.utils.get_num_cpus(override_docker_cpu_warning=True))
+    quota = int(utils.get_num_cpus(override_docker_cpu_warning=True))
     return max(1, min(quota, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else quota))

@@ -15,12 +15,28 @@ from ray.data.block import BlockMetadata
 from ray.exceptions import RayError, RayTaskError
 
 from orray.cluster.nodes import on
+from orray.data.reader import Arrays, in_pieces
 from orray.engine.allocator import keep_freed_memory
+from orray.engine.prefetch import prefetch
 from orray.errors import Lost, OrrayError
 
 Produce = Callable[[], Iterator[Any]]
 REST_SECONDS = 0.05
+ITEMS_HELD = 10  # By one stream at a time, with room to spare: Ray spills when its store is 80% full.
 RETRIES = 5  # Of a map's task whose process died.
+
+
+def read_ahead(windows: Callable[[range], Iterator[Arrays]], steps: range) -> Iterator[Arrays]:
+    """A worker's windows. It reads the first itself, so that training need not wait for Ray Data to start."""
+    yield (first := next(windows(steps)))
+    if rest := steps[len(next(iter(first.values()))) :]:
+        del first
+        yield from stream(partial(_pieces, windows, rest, _item_bytes()))
+
+
+def _pieces(windows: Callable[[range], Iterator[Arrays]], steps: range, limit: float) -> Iterator[Arrays]:
+    """A window holds a chunk for each lane, which may be more than a small object store can."""
+    return in_pieces(prefetch(windows(steps)), limit)
 
 
 def stream[T](produce: Callable[[], Iterator[T]]) -> Iterator[T]:
@@ -31,10 +47,18 @@ def stream[T](produce: Callable[[], Iterator[T]]) -> Iterator[T]:
     """
     node = ray.get_runtime_context().get_node_id()
     # Ray would retry it from its first item, which may be days back. The run restarts instead.
-    dataset = _dataset([produce], num_cpus=0, label_selector=on(node), ray_remote_args={"max_retries": 0})
+    task = partial(_produce, [ray.put(produce)])  # By reference: it may name thousands of recordings.
+    dataset = _dataset([task], num_cpus=0, label_selector=on(node), ray_remote_args={"max_retries": 0})
     # No allowance to hoard blocks: Ray Data then lets one through whenever the consumer is waiting.
     dataset.context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=1)
     return _items(dataset)
+
+
+def _item_bytes() -> float:
+    """The largest item with which a stream for each of this node's GPUs, or CPUs, spills nothing."""
+    node = ray.get_runtime_context().get_node_id()
+    has = next(each["Resources"] for each in ray.nodes() if each["NodeID"] == node)
+    return has["object_store_memory"] / (ITEMS_HELD * max(2, has.get("GPU") or has.get("CPU", 0)))
 
 
 def parallel_map[T](function: Callable[[Any], T], items: Sequence[Any], gpu: bool = False) -> Iterator[T]:
@@ -45,6 +69,10 @@ def parallel_map[T](function: Callable[[Any], T], items: Sequence[Any], gpu: boo
     # By reference, as Ray Data cannot take a task whose own pickle passes a megabyte.
     parts = [partial(_apply, [shared, ray.put(items[at : at + size])]) for at in range(0, len(items), size)]
     return _items(_dataset(parts, num_cpus=1, num_gpus=int(gpu), ray_remote_args={"max_retries": RETRIES}))
+
+
+def _produce(stored: list[ray.ObjectRef]) -> Iterator[Any]:
+    return ray.get(stored[0])()
 
 
 def _apply(stored: list[ray.ObjectRef]) -> Iterator[Any]:

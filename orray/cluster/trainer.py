@@ -1,6 +1,7 @@
 """One attempt at a job on Ray Train's workers, watched by the driver."""
 
 import logging
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -9,27 +10,34 @@ from typing import Any
 
 import ray
 import torch
-from ray.exceptions import RayError
+from ray.actor import ActorHandle
+from ray.exceptions import RayActorError, RayError
 from ray.train import FailureConfig, Result, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer
 from ray.train.v2._internal.callbacks import AcceleratorSetupCallback
 from ray.train.v2._internal.callbacks.state_manager import StateManagerCallback
 from ray.train.v2._internal.exceptions import RayTrainError, WorkerHealthCheckFailedError
+from ray.train.v2._internal.execution.worker_group import RayTrainWorker
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from orray import storage
 from orray.cluster import nodes
 from orray.cluster.controller import Controller, Places
+from orray.cluster.imports import import_for_good
+from orray.cluster.layout import Layout
 from orray.cluster.reservation import Reservation
-from orray.cluster.session import is_private
 from orray.cluster.tether import CUT_OFF_SECONDS, Tether
 from orray.cluster.worker import Attempt, work
 from orray.errors import Lost, OrrayError
 
 WATCH_SECONDS = 0.5
+# The workers will need those that the driver has needed.
+SLOW_IMPORTS = ("orray.cluster.worker", "orray.pipelines.training", "timm", "torch._dynamo")
 
 
 def fit(attempt: Attempt, reserved: Reservation, interrupted: Callable[[], bool]) -> str | None:
     """Returns why the workers were asked to save and stop, if they were. None is left running."""
-    tether, reason = Tether(), None
+    layout, tether, reason = reserved.layout, Tether(), None
 
     def watch() -> None:
         nonlocal reason
@@ -40,15 +48,17 @@ def fit(attempt: Attempt, reserved: Reservation, interrupted: Callable[[], bool]
 
     try:
         try:
+            places = Places(reserved.group, _start_workers(reserved), attempt.timeout)
+            nodes.check_shared(attempt.job.run.uri, attempt.inputs)
             with tempfile.TemporaryDirectory(prefix="orray-") as notes:
-                _Trainer(attempt, reserved, tether, notes, watch).fit()
+                _Trainer(partial(work, attempt, layout, tether), layout, places, notes, watch).fit()
         finally:
             tether.cut()
             reserved.release()
-    except (TrainingFailedError, RayError, Lost) as error:
+    except (TrainingFailedError, RayError, Lost, storage.Unavailable) as error:
         if not (cause := _cause(error)):
             raise
-        if isinstance(cause, Lost) and (lost := _outlast_workers(reserved)):
+        if isinstance(cause, Lost | storage.Unavailable) and (lost := _outlast_workers(reserved)):
             cause = Lost(f"The node at {lost[0]} was lost.")
         raise cause from error
     if reason:
@@ -81,31 +91,41 @@ def _cause(error: Exception) -> OrrayError | None:
             )
         if not isinstance(failure, RuntimeError | OSError | RayError | RayTrainError):
             return None  # A bug, which Ray's report shows best.
-    if any(isinstance(failure, WorkerHealthCheckFailedError) for failure in failures):
+    if any(isinstance(failure, WorkerHealthCheckFailedError | RayActorError) for failure in failures):
         return Lost("A worker died.")
     return Lost(f"A worker failed: {str(failures[0]).strip().partition('\n')[0][:300].rstrip('.')}.")
+
+
+def _start_workers(reserved: Reservation) -> list[ActorHandle]:
+    """Before Ray Train's controller, so that they import their libraries while it imports its own."""
+    layout, modules = reserved.layout, [name for name in SLOW_IMPORTS if name in sys.modules]
+    kind = ray.remote(num_cpus=layout.cpus, num_gpus=int(layout.gpu))(RayTrainWorker)
+    places = (PlacementGroupSchedulingStrategy(reserved.group, bundle) for bundle in range(layout.workers))
+    actors = [kind.options(scheduling_strategy=place).remote() for place in places]
+    for actor in actors if not layout.gpu else ():  # CUDA must not start before Ray Train shares the GPUs.
+        actor.execute.remote(import_for_good, modules)
+    return actors
 
 
 class _Trainer(TorchTrainer):
     """Calls `watch` while it runs. Ray's `notes` hold nothing that another attempt needs."""
 
     def __init__(
-        self, attempt: Attempt, reserved: Reservation, tether: Tether, notes: str, watch: Callable[[], None]
+        self, work: Callable[[], None], layout: Layout, places: Places, notes: str, watch: Callable[[], None]
     ) -> None:
         logging.getLogger("ray.train").setLevel(logging.ERROR)
-        layout, self.watch = reserved.layout, watch
-        once = FailureConfig(controller_failure_limit=0, max_preemption_failures=0)
+        self.watch, once = watch, FailureConfig(controller_failure_limit=0, max_preemption_failures=0)
         super().__init__(
-            partial(work, attempt, layout, tether),
-            torch_config=Places(reserved.group, attempt.timeout),
+            work,
+            torch_config=places,
             scaling_config=ScalingConfig(
                 num_workers=layout.workers, use_gpu=layout.gpu, resources_per_worker=layout.each
             ),
-            run_config=RunConfig(attempt.job.run.uri.rsplit("/", 1)[-1], notes, failure_config=once),
+            run_config=RunConfig("orray", notes, failure_config=once),
         )
 
     def _create_default_callbacks(self) -> list[Any]:
-        listed = [] if is_private() else [StateManagerCallback(datasets={})]  # In the dashboard.
+        listed = [StateManagerCallback(datasets={})] if ray._private.worker.get_dashboard_url() else []
         return [AcceleratorSetupCallback(self.backend_config, self.scaling_config), *listed]
 
     def _initialize_and_run_controller(self, **settings: Any) -> Result:

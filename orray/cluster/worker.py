@@ -13,7 +13,7 @@ from ray.train.torch import get_device
 
 from orray.cluster import rendezvous
 from orray.cluster.layout import Layout
-from orray.cluster.streams import stream
+from orray.cluster.streams import read_ahead
 from orray.cluster.tether import Tether
 from orray.engine.allocator import keep_freed_memory
 from orray.engine.job import Job
@@ -25,6 +25,7 @@ class Attempt:
     """A job from the step `start` on, with collectives that fail after `timeout` seconds."""
 
     job: Job
+    inputs: list[str]  # Files that every node must see.
     start: int
     timeout: float
     report: Report | None
@@ -43,7 +44,7 @@ def work(attempt: Attempt, layout: Layout, tether: Tether) -> None:
         )
         stop = partial(_agree, asked, hosts, attempt.job.config.log_every if layout.gpu else 1)
         # A report may end the run, and only the first worker knows when its checkpoint is stored.
-        train(attempt.job, device, stream, attempt.report if rank == 0 else None, attempt.start, stop)
+        train(attempt.job, device, read_ahead, attempt.report if rank == 0 else None, attempt.start, stop)
 
 
 def _agree(asked: threading.Event, hosts: dist.ProcessGroup | None, every: int, step: int) -> bool:

@@ -1,22 +1,13 @@
 """Turns windows into batches on the device, ahead of the step that needs them."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 
 from orray.data.reader import Arrays
+from orray.engine.prefetch import prefetch
 from orray.methods.base import Batch
-
-
-def prefetch[T](items: Iterator[T]) -> Iterator[T]:
-    """The same items, each made in a thread while the one before is in use."""
-    with ThreadPoolExecutor(1, "prefetch") as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
 
 
 def to_device(arrays: Arrays, device: torch.device) -> Batch:

@@ -1,6 +1,7 @@
 """The training loop. Every method and both engines run this one."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -20,14 +21,15 @@ from orray.engine.step import Step
 from orray.methods.base import Method, Setting
 from orray.ops.collectives import copy_from_first, rank, world_size
 
-Stream = Callable[[Callable[[], Iterator[Arrays]]], Iterator[Arrays]]
+Windows = Callable[[range], Iterator[Arrays]]  # Of those steps.
+Stream = Callable[[Windows, range], Iterator[Arrays]]
 Report = Callable[[int, float], None]
 
 
 def train(
     job: Job,
     device: torch.device,
-    stream: Stream = lambda produce: produce(),
+    stream: Stream = operator.call,
     report: Report | None = None,
     start: int | None = None,
     stop: Callable[[int], bool] = lambda step: False,
@@ -42,7 +44,7 @@ def train(
     config, steps = job.config, range(start, job.steps)
     lanes = lanes_of(rank(), world_size(), config.batch_size)
     share = len(lanes) / config.batch_size
-    feed = batches(stream(partial(job.source.windows, steps, lanes)), device)
+    feed = batches(stream(partial(job.source.windows, lanes=lanes), steps), device)
 
     torch.manual_seed(job.seed)
     method = job.build(Setting(config.batch_size, lanes, steps.stop, job.source.steps_per_epoch))

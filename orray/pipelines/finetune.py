@@ -19,8 +19,8 @@ from orray.pipelines.finetuning import action, activity, segmentation
 from orray.pipelines.finetuning.config import Assignment, FinetuneConfig
 from orray.pipelines.motion_start import MotionStart, find_motion_start
 from orray.pipelines.progress import say
+from orray.pipelines.provenance import provenance
 from orray.pipelines.start import Start, find_start
-from orray.pipelines.training import provenance
 
 # Each has `annotated`, `fit` and `score`.
 TASKS: dict[str, ModuleType] = {"activity": activity, "segmentation": segmentation, "action": action}

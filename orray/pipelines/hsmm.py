@@ -12,12 +12,12 @@ from orray.evaluation.activity import PREDICTIONS, write_timelines
 from orray.evaluation.text import score_line
 from orray.pipelines import placement
 from orray.pipelines.progress import say
+from orray.pipelines.provenance import provenance
 from orray.pipelines.segmenting.config import HsmmConfig
 from orray.pipelines.segmenting.results import Segmented, score, write_segments
 from orray.pipelines.segmenting.sensing import Sensing
 from orray.pipelines.segmenting.smoothing import Smoothing
 from orray.pipelines.segmenting.study import Study
-from orray.pipelines.training import provenance
 
 MODEL, SEGMENTS = "hsmm.json", "segments.csv"
 # These files may move, as the run knows them by their content.

@@ -45,10 +45,9 @@ class InProcess(_Launcher):
 @dataclass
 class OnCluster(_Launcher):
     def __post_init__(self) -> None:
-        from orray.cluster import layout, nodes
+        from orray.cluster import layout
 
         config = self.config
-        nodes.check_shared(config.out, [Dataset.index_uri(config.data)])
         self.demand = layout.demand_of(
             config.workers, config.min_workers, config.device, self.job.config.batch_size
         )
@@ -59,7 +58,8 @@ class OnCluster(_Launcher):
         from orray.cluster import reservation, trainer, worker
 
         def launch(start: int) -> str | None:
-            attempt = worker.Attempt(self.job, start, self.config.collective_timeout, self.report)
+            inputs = [Dataset.index_uri(self.config.data)]
+            attempt = worker.Attempt(self.job, inputs, start, self.config.collective_timeout, self.report)
             return trainer.fit(attempt, reserved, self.interrupted)
 
         self.since: float | None = None

@@ -21,9 +21,10 @@ from orray.pipelines.material import Material, pairs
 from orray.pipelines.motion_start import MotionStart
 from orray.pipelines.pretrain_config import PretrainConfig
 from orray.pipelines.progress import say
+from orray.pipelines.provenance import provenance
 from orray.pipelines.simulate import simulate
 from orray.pipelines.start import Start, find_start
-from orray.pipelines.training import provenance, train_stage
+from orray.pipelines.training import train_stage
 from orray.pipelines.unlabelled_tracks import unlabelled_tracks
 from orray.pipelines.whole_videos import whole_videos
 

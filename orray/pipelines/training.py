@@ -1,17 +1,13 @@
-"""What the commands that train have in common: their settings, a stage's launch, and the summary."""
+"""What the commands that train have in common: their settings, and a stage that outlasts faults."""
 
-import platform
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
-from typing import Any, Self
+from typing import Self, cast
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-import orray
 from orray import storage
 from orray.config import Config, Engine, Uri
 from orray.data.body import BodyConfig
-from orray.data.dataset import Dataset
 from orray.data.distortions import DistortionConfig
 from orray.data.transforms import ViewConfig
 from orray.engine.hardware import DeviceName
@@ -77,17 +73,15 @@ def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Re
 
     After a fault that is not the user's, it goes back to the last whole checkpoint and tries again.
     """
-    start: int | None = job.run.rewind()
-    if start == job.steps:
+    if (furthest := job.run.rewind()) == job.steps:
         return
     with placement.cluster(config.engine), interrupts.deferred() as interrupted:
         launcher = (InProcess if config.engine == "local" else OnCluster)(job, config, report, interrupted)
-        failures, furthest = 0, start
+        failures, start = 0, cast(int | None, furthest)
         while not interrupted():
             try:
                 if (start := job.run.rewind() if start is None else start) == job.steps:
                     return
-                failures, furthest = failures if start == furthest else 0, start
                 with launcher.placed() as (launch, where):
                     say(f"{f'Resuming from step {start}:' if start else 'Training'} {subject}, {where}.")
                     with following(job.run, job.steps, job.config.batch_size, unit):
@@ -96,6 +90,9 @@ def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Re
                     return
                 say(f"Restarting: {reason}.")
             except (Lost, storage.Unavailable) as error:
+                with suppress(storage.Unavailable):
+                    if start is not None and (step := job.run.step()) > furthest:
+                        failures, furthest = 0, step
                 if (failures := failures + 1) > config.retries:
                     raise OrrayError(
                         f"Gave up after {failures} failure(s) with no new checkpoint. {error} "
@@ -103,13 +100,3 @@ def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Re
                     ) from error
                 say(f"Restarting: {str(error)[0].lower()}{str(error)[1:]}")
             start = None
-
-
-def provenance(dataset: Dataset) -> dict[str, Any]:
-    """The part of a summary that says what made it."""
-    versions = {"orray": orray.__version__, "python": platform.python_version()}
-    for package in ("torch", "ray"):
-        with suppress(PackageNotFoundError):
-            versions[package] = version(package)
-    source = {"uri": dataset.uri, "fingerprint": dataset.index.fingerprint, "simulated": dataset.simulated}
-    return {"versions": versions, "dataset": source | {"ingest": dataset.index.ledger.settings}}

@@ -12,8 +12,9 @@ import torch
 from orray.data.dataset import Dataset, digest
 from orray.data.playlist import STREAMS, Playlist, Video
 from orray.data.regimes import VAL_SHARE
-from orray.engine.feed import prefetch, to_device
+from orray.engine.feed import to_device
 from orray.engine.job import Job
+from orray.engine.prefetch import prefetch
 from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.methods.base import Batch, Method

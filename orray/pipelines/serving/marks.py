@@ -8,7 +8,8 @@ import numpy as np
 
 from orray.data.dataset import Recording
 from orray.data.playlist import STREAMS, Video
-from orray.engine.feed import prefetch, to_device
+from orray.engine.feed import to_device
+from orray.engine.prefetch import prefetch
 from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.evaluation.documents import Document, read_document
