@@ -89,21 +89,21 @@ def test_a_cache_that_cannot_be_written_fails_nothing(folder, shard, monkeypatch
     assert_reads(shard, 0)
 
 
-def epoch(store, dataset, order):
+def epoch(store, dataset, order, threads=1):
     """Returns how many chunks the cache had."""
 
     def hit(chunk):
         entry = store.entry(f"s3://bucket/{dataset}/shards/a/0.parquet", "etag", STREAMS, chunk)
         return store.get(entry) is not None or store.put(entry, TABLE) is not None
 
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         return sum(pool.map(hit, order))
 
 
 def test_a_dataset_above_the_cap_gets_its_share_of_every_epoch(folder, monkeypatch):
     monkeypatch.setenv("ORRAY_CACHE_GB", "0.00011")
     orders = [np.random.default_rng(seed).permutation(40) for seed in range(3)]
-    assert [epoch(Cache.of_node(), "large", order) for order in orders] == [0, 10, 10]
+    assert [epoch(Cache.of_node(), "large", order, 4) for order in orders] == [0, 10, 10]
     assert sum(path.stat().st_size for path in entries(folder)) <= 110_000
 
 

@@ -15,8 +15,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from orray import storage
 from orray.errors import OrrayError, check_version
 from orray.evaluation.documents import read_document, require
@@ -61,6 +59,8 @@ class Checkpoints:
             storage.remove(self.uri(name))
 
     def load(self, name: int | str) -> State:
+        import torch  # Only now, so that runs without weights start without it.
+
         content = io.BytesIO(storage.read(uri := self.uri(name)))
         try:
             archive = zipfile.ZipFile(content)
@@ -158,6 +158,8 @@ class Checkpoints:
         print(f"{uri} is damaged: {remedy}. It is kept as {uri}.damaged.", file=sys.stderr, flush=True)
 
     def _write(self, name: int | str, state: State) -> None:
+        import torch
+
         content = io.BytesIO()
         torch.save({key: state[key] for key in state if (name, key) != (BEST, "optimizer")}, content)
         storage.write(self.uri(name), content.getvalue())
