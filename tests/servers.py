@@ -51,16 +51,16 @@ def moto():
         yield KEYS | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
 
 
+def seaweed_command(folder):
+    command = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+    command += ["-master.telemetry=false", "-s3.port.iceberg=0"]
+    return [*command, "-master.volumeSizeLimitMB=256", "-volume.max=32"]
+
+
 @contextmanager
 def seaweed(folder):
     ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
-    command = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
-    command += [
-        "-master.telemetry=false",
-        "-s3.port.iceberg=0",
-        "-master.volumeSizeLimitMB=256",
-        "-volume.max=32",
-    ]
+    command = seaweed_command(folder)
     for name, port in ports.items():
         command += [f"-{name}.port={port}", f"-{name}.port.grpc={free_port()}"]
     with running(command, lambda: answers(ports["s3"]), env=os.environ | KEYS, cwd=folder):
