@@ -84,7 +84,7 @@ def gather(
     arrays: Arrays = {"time": np.empty(rows.size)}
     if recordings[0].kind == "images":
         arrays["size"] = np.empty((rows.size, 2), np.int32)
-    lock = threading.Lock()
+    lock = threading.RLock()
 
     def fetch(key: tuple[int, int]) -> None:
         recording = recordings[key[0]]
@@ -104,7 +104,13 @@ def gather(
                     arrays["size"][slot] = found.streams[streams[0]][row].shape[:2]
 
     with ThreadPoolExecutor(REMOTE_THREADS if storage.is_remote(root) else DISK_THREADS) as pool:
-        list(pool.map(fetch, wanted))
+        # This thread copies first, and so makes the arrays. malloc keeps a heap for each thread, up to eight
+        # a core, and if the pool's passing threads made them, every heap would grow to hold a few windows.
+        with lock:
+            others = pool.map(fetch, [*wanted][1:])
+            for key in [*wanted][:1]:
+                fetch(key)
+        list(others)
     return {name: array.reshape(*rows.shape, *array.shape[1:]) for name, array in arrays.items()}
 
 
