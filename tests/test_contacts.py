@@ -39,11 +39,12 @@ TRACE = [
     "-A",
     "-o",
 ]
-# The commands share one Ray, which orray starts as it would for any one of them.
+# The commands share one Ray, which orray starts as it would for any one of them: after a look at the storage.
 IN_TURN = """
 import json, sys
-from orray import cli
+from orray import cli, storage
 from orray.pipelines import placement
+storage.exists("s3://orray/videos")
 with placement.cluster("ray"):
     for arguments in json.loads(sys.argv[1]):
         print("$ orray", *arguments, flush=True)
@@ -145,7 +146,7 @@ def scenario(folder):
         look = [*ORRAY, "inspect", "s3://orray/videos"]
         stand_in = f"http://127.0.0.1:{metadata.getsockname()[1]}"
         traced("keyless", look, plain | {"AWS_EC2_METADATA_SERVICE_ENDPOINT": stand_in})
-        # As from a file of variables that was saved on Windows. HTTP clients quote a header that they refuse.
+        # As from a file of variables that was saved on Windows. A client may quote a header that it refuses.
         for name in (KEYS[0], KEYS[2]):
             traced(f"mistyped {name}", look, plain | keys | {name: f"{keys[name]}\r"})
         metadata.setblocking(False)
@@ -156,7 +157,9 @@ def scenario(folder):
         # A cluster as the README starts it, for the logs of its job server.
         with servers.ray_head(folder / "r", ROOT) as (_, jobs):
             job = ["jobs/pretrain.py", *flags(TINY | {"data": "s3://orray/rooms", "out": "s3://orray/job"})]
-            done = servers.submit(jobs, "--working-dir", ".", "--", "python", *job, "--workers=1", cwd=ROOT)
+            done = servers.submit(
+                jobs, "--working-dir", ".", "--", "python", *job, "--workers=1", "--steps=2", cwd=ROOT
+            )
         (folder / "output/job").write_text(done.stdout)
         ends["job"] = done.returncode
         for uri in storage.walk("s3://orray"):

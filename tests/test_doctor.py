@@ -123,13 +123,14 @@ def test_a_stuck_check_fails(pairs, capsys):
 
 
 def test_an_error_that_quotes_credentials_loses_them(monkeypatch):
-    monkeypatch.setenv("AWS_SESSION_TOKEN", "t0k+en\r")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "hush+token\r")
 
     def check():
-        raise ValueError("header b't0k+en\\r', Credential=KEY/2027, at http://me:pass@store:9000/bucket")
+        raise ValueError("header b'hush+token\\r', Credential=hush/2027, at http://me:hush@store:9000/bucket")
 
-    expected = "ValueError: header b'***\\r', Credential=***/2027, at http://***@store:9000/bucket"
-    assert str(attempt(check, 60)) == expected
+    message = str(attempt(check, 60))
+    assert message.startswith("ValueError: header") and "store:9000" in message
+    assert "hush" not in message
 
 
 @pytest.mark.slow

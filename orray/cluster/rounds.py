@@ -10,6 +10,7 @@ import torch
 from ray._private.state import available_resources_per_node
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
+from orray.cluster import rendezvous
 from orray.cluster.nodes import alive, on
 from orray.errors import OrrayError
 
@@ -100,9 +101,7 @@ def _run(function: Callable[[], Any]) -> Any:
 
 @ray.remote(num_cpus=0)
 class _Worker:
-    def serve(self) -> Any:
-        from orray.cluster import rendezvous
-
+    def serve(self) -> rendezvous.Address:
         return rendezvous.serve()
 
     def gpus(self) -> list[str]:
@@ -112,8 +111,6 @@ class _Worker:
         self, function: Callable, address: Any, rank: int, workers: int, seconds: float, beside: list[str]
     ) -> Any:
         """Like Ray Train's workers, it sees the GPUs `beside` it on its node, so that NCCL can link them."""
-        from orray.cluster import rendezvous
-
         device = torch.device("cpu")
         if own := self.gpus():
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(beside)

@@ -13,9 +13,10 @@ from orray.engine.hardware import DeviceName, local_device
 from orray.errors import OrrayError
 from orray.pipelines import placement
 from orray.pipelines.checkup import access, links, machines
-from orray.pipelines.checkup.attempts import attempt, without_secrets
+from orray.pipelines.checkup.attempts import attempt
 from orray.pipelines.checkup.findings import Finding, table
 from orray.pipelines.checkup.room import Supply, judge_room
+from orray.storage.paths import without_secrets
 
 HERE = "here"
 Each = Callable[[Callable[[], Any]], Mapping[str, Any]]  # A check's result or OrrayError, by node.

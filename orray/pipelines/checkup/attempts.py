@@ -1,21 +1,11 @@
 """Runs a check so that it ends, with its result or with a failure that is fit to print."""
 
-import os
-import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
 from orray.errors import OrrayError
-
-SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "RAY_AUTH_TOKEN")
-# A password in a URL, and the key in a signed request that a client quotes.
-QUOTED_SECRETS = r"(?<=://)[^/\s]+(?=@)|(?<=Credential=)[^/\s]+"
-
-
-def without_secrets(text: str) -> str:
-    values = filter(None, (os.environ.get(name, "").strip() for name in SECRETS))
-    return re.sub("|".join([QUOTED_SECRETS, *map(re.escape, values)]), "***", text)
+from orray.storage.paths import without_secrets
 
 
 def attempt[T](check: Callable[[], T], seconds: float) -> T | OrrayError:
