@@ -14,7 +14,7 @@ from orray.engine import hardware
 from orray.models.folding import settle
 from orray.models.norms import use_group_norm
 from orray.ops.convolution import choose_cpu_kernels, folded_conv, patch_conv
-from orray.ops.cpu import compiler, filtering
+from orray.ops.cpu import compiler, filtering, products
 from orray.ops.cpu.norm import batch_norm
 from orray.ops.cpu.winograd import filtered, transformed
 from orray.ops.pieces import in_pieces
@@ -82,6 +82,18 @@ def test_minimal_filtering_equals_the_convolution(small_too, shape, stride, padd
         torch.float32,
     )
     assert_near(found, results(plain, [maps, weight], torch.float64))
+
+
+@pytest.mark.parametrize("by_kernel", [False, True])
+@pytest.mark.parametrize(("height", "length"), [(1, 16), (13, 528), (301, 32)])
+def test_small_products_equal_bmm(monkeypatch, height, length, by_kernel):
+    monkeypatch.setattr(products, "FOR_AVX2", by_kernel)
+    wide, narrow = torch.randn(3, height, length), torch.randn(3, height, 32)
+    filters, earlier = torch.randn(2, 3, 32, length)
+    for left, right in (wide, filters.mT), (narrow, filters), (narrow.mT, wide):
+        assert_near([products.multiply(left, right)], [left.double() @ right.double()])
+    expected = earlier.double() + narrow.mT.double() @ wide.double()
+    assert_near([products.multiply(narrow.mT, wide, onto=earlier)], [expected])
 
 
 @pytest.mark.parametrize(

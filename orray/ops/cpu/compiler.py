@@ -47,11 +47,13 @@ class Kernel:
     function: Callable[..., None]
 
     def __call__(self, *arguments: Any) -> None:
-        table: list[int] = []
-        for tensor in filter(torch.is_tensor, arguments):
-            assert tensor.is_cpu and tensor.is_contiguous() and tensor.shape[-1] % LANES == 0
-            table += tensor.data_ptr(), *tensor.shape[:-1], tensor.shape[-1] // LANES
-        known = (_Slot(each.dtype, each.ndim) if torch.is_tensor(each) else each for each in arguments)
+        table, known = [], list(arguments)
+        for number, tensor in enumerate(arguments):
+            if isinstance(tensor, Tensor):
+                *lengths, channels = tensor.shape
+                assert tensor.is_cpu and tensor.is_contiguous() and channels % LANES == 0
+                table += [tensor.data_ptr(), *lengths, channels // LANES]
+                known[number] = _Slot(tensor.dtype, tensor.ndim)
         _engine, address = _compile(self.function, *known)
         _openmp.GOMP_parallel(address, (ctypes.c_int64 * len(table))(*table), torch.get_num_threads(), 0)
 
@@ -61,10 +63,10 @@ def _compile(function: Callable[..., None], *known: Any) -> tuple[Any, int]:
     """The owner of the machine code, and its address."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    processor = {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
-    machine = llvm.Target.from_default_triple().create_target_machine(**processor, jit=True)
+    features = llvm.get_host_cpu_features().flatten()  # Tuning for the model as well spills registers.
+    machine = llvm.Target.from_default_triple().create_target_machine(features=features, jit=True)
     module = llvm.parse_assembly(str(_trace(function, known)), llvm.create_context())
-    passes = llvm.create_new_module_pass_manager()
+    passes = llvm.create_new_module_pass_manager()  # The full pipeline takes as long again, and gains 2%.
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_loop_rotate_pass()

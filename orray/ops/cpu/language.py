@@ -3,7 +3,8 @@
 So Python's own loops and branches are unrolled and decided beforehand, and only `Code`'s loops remain.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
@@ -55,6 +56,13 @@ class Value:
         """Whether this is from 0 to `length` - 1."""
         return Value(self.builder, self.builder.icmp_unsigned("<", self.raw, length.raw))
 
+    def at_most(self, limit: Operand) -> Value:
+        return (self > limit).choose(limit, self)
+
+    def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
+        """These lanes of the two vectors side by side."""
+        return Value(self.builder, self.builder.shuffle_vector(self.raw, other.raw, WORDS(list(lanes))))
+
     def choose(self, yes: Operand, no: Operand) -> Value:
         kind = INTEGER if isinstance(self.raw.type, ir.IntType) else FLOATS
         return Value(self.builder, self.builder.select(self.raw, _raw(yes, kind), _raw(no, kind)))
@@ -96,6 +104,18 @@ class Array:
             vector = build.bitcast(build.shl(build.zext(vector, WORDS), WORDS(16)), FLOATS)
         return Value(build, vector)
 
+    def floats(self, index: Index) -> Callable[[Value], Value]:
+        """Reads one float32 into every lane, by its distance from `index`, whose last axis counts floats."""
+        build, single = self.builder, ir.FloatType()
+        first = build.gep(self._address((*index[:-1], 0)), [_raw(index[-1], INTEGER)], source_etype=single)
+
+        def read(distance: Value) -> Value:
+            found = build.load(build.gep(first, [distance.raw], source_etype=single), typ=single)
+            vector = Value(build, build.insert_element(FLOATS(None), found, INTEGER(0)))
+            return vector.shuffle(vector, [0] * LANES)
+
+        return read
+
     def __setitem__(self, index: Index, value: Operand) -> None:
         build, vector = self.builder, _raw(value, FLOATS)
         if self.dtype == torch.bfloat16:  # To the nearest, and ties to even.
@@ -113,7 +133,7 @@ class Code:
     thread: Value
     threads: Value
 
-    def range(self, start: Operand, stop: Operand) -> Iterator[Value]:
+    def range(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
         build, before = self.builder, self.builder.block
         test, body, after = (build.append_basic_block() for _ in range(3))
         build.branch(test)
@@ -123,7 +143,7 @@ class Code:
         build.cbranch((counter < stop).raw, body, after)
         build.position_at_end(body)
         yield counter
-        counter.raw.add_incoming((counter + 1).raw, build.block)
+        counter.raw.add_incoming((counter + step).raw, build.block)
         build.branch(test)
         build.position_at_end(after)
 
@@ -143,7 +163,7 @@ class Code:
         start, stop = self.share(samples * vectors)
         for sample in self.range(start // vectors, (stop + vectors - 1) // vectors):
             first, last = start - sample * vectors, stop - sample * vectors
-            first, last = (first < 0).choose(0, first), (last > vectors).choose(vectors, last)
+            first, last = (first < 0).choose(0, first), last.at_most(vectors)
             for place in self.grid(*places):
                 for vector in self.range(first, last):
                     yield sample, *place, vector
@@ -154,6 +174,6 @@ class Code:
     def scratch(self, *shape: int) -> Array:
         """Vectors on this thread's stack."""
         with self.builder.goto_entry_block():
-            start = self.builder.alloca(FLOATS, torch.Size(shape).numel())
+            start = self.builder.alloca(ir.ArrayType(FLOATS, math.prod(shape)))
         start.type = POINTER
         return Array(self.builder, start, shape)

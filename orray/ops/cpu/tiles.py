@@ -13,7 +13,7 @@ from orray.ops.cpu.filtering import Tiling
 from orray.ops.cpu.language import Array, Code, Index, Operand, Value
 from orray.ops.cpu.windows import locate
 
-AHEAD = 2
+AHEAD = 2  # Vectors. A tile touches more places than the processor follows by itself.
 
 
 def to_tiles(maps: Tensor, tilings: Sequence[Tiling], counts: Sequence[int]) -> Tensor:
@@ -91,6 +91,5 @@ def _cell(tiles: Array, tilings: Sequence[Tiling], tile: Index, product: Index) 
     number: Operand = 0
     for axis, row in zip(tilings, product, strict=True):
         number = number * len(axis.matrix) + row
-    if AHEAD:
-        tiles.prefetch((number, *tile[:-1], tile[-1] + AHEAD))
+    tiles.prefetch((number, *tile[:-1], tile[-1] + AHEAD))
     return number, *tile

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from orray.ops.cpu.compiler import is_plain
 from orray.ops.cpu.filtering import Scheme, cheapest
 from orray.ops.cpu.language import LANES
+from orray.ops.cpu.products import multiply
 from orray.ops.cpu.tiles import from_tiles, to_tiles
 
 PIECE = 256  # Tiles transformed at a time, so that they stay in the cache, yet make long products.
@@ -61,7 +62,7 @@ class _Convolution(torch.autograd.Function):
         outputs, kept = maps.new_empty(len(maps), *(axis.length for axis in plan), filters.shape[1]), []
         for piece, output in zip(maps.tensor_split(pieces), outputs.tensor_split(pieces), strict=True):
             tiles = to_tiles(piece, *data)
-            from_tiles(tiles @ filters.mT, *sums, output)
+            from_tiles(multiply(tiles, filters.mT), *sums, output)
             kept.append(tiles if context.needs_input_grad[1] else None)
         context.save_for_backward(filters, *kept)
         context.tilings, context.shape = (data, sums), maps.shape
@@ -71,12 +72,12 @@ class _Convolution(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         (filters, *kept), (data, sums) = context.saved_tensors, context.tilings
         for_maps, for_filters, _ = context.needs_input_grad
-        to_maps, to_filters = gradient.new_empty(context.shape), torch.empty_like(filters)
+        to_maps, to_filters = gradient.new_empty(context.shape), None
         pieces = zip(kept, gradient.tensor_split(len(kept)), to_maps.tensor_split(len(kept)), strict=True)
-        for number, (tiles, above, below) in enumerate(pieces):
+        for tiles, above, below in pieces:
             products = to_tiles(above, *sums)
             if for_filters:
-                to_filters.baddbmm_(products.mT, tiles, beta=min(number, 1))
+                to_filters = multiply(products.mT, tiles, onto=to_filters)
             if for_maps:
-                from_tiles(products @ filters, *data, below)
-        return to_maps if for_maps else None, to_filters if for_filters else None, None
+                from_tiles(multiply(products, filters), *data, below)
+        return to_maps if for_maps else None, to_filters, None
