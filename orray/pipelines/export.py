@@ -1,6 +1,7 @@
 """`orray export`: a run as a bundle that stands alone, with its networks for onnxruntime and timm."""
 
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,6 +43,8 @@ def export(model: storage.Location, out: storage.Location, **settings: Any) -> s
         raise OrrayError(f"{config.out} holds other files, such as {others[0]}. Choose a new --out.")
     if not bundle.card["provenance"]["finished"]:
         say(f"{config.model} is unfinished: exporting the weights that it has so far.")
+    # Else onnxruntime, which checks the ONNX files, reports to Microsoft from the moment it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     files = dict(_files(trained, config.onnx))  # All are made, and checked, before any is written.
     storage.write(mark, bundle.digest.encode())
     for name, content in files.items():
