@@ -171,6 +171,10 @@ def test_intervals_keep_names_as_text_and_go_back_in_as_labels(work, tmp_path):
 
 
 def test_masks_give_the_runs_own_confusion_and_stay_in_their_folder(work, tmp_path):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("orray.pipelines.predict.prediction_page", None)
+        orray.predict(work / "masks", work / "raw", tmp_path)
+    next(tmp_path.glob("masks/*")).rename(tmp_path / "masks/of-other-data")
     orray.predict(work / "masks", work / "raw", tmp_path)
     rows, counts = table(tmp_path / "masks.csv"), 0
     assert {tmp_path / row["mask"] for row in rows} == set(tmp_path.glob("masks/*/*.png"))

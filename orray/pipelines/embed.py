@@ -16,6 +16,7 @@ from orray.data.reader import Arrays, gather
 from orray.data.shards import read_shard
 from orray.engine import hardware
 from orray.errors import OrrayError
+from orray.models.folding import settle
 from orray.pipelines.placement import check_lasting, mapper
 from orray.pipelines.progress import say
 from orray.pipelines.serving.cases import in_batches
@@ -48,6 +49,7 @@ def embed(model: storage.Location, data: storage.Location, out: storage.Location
         say(f"Leaving out {skipped} recording(s) that lack {' or '.join(trained.sampling.streams)}.")
     if not trained.finished:
         say(f"{config.model} is unfinished: using step {trained.step} of {trained.config.steps}.")
+    settle(trained.method)
     shards = [(recording, shard) for recording in recordings for shard in range(recording.shards)]
     with (
         storage.writing(config.out) as file,

@@ -14,7 +14,7 @@ from orray.evaluation import inspection
 from orray.evaluation.contact_sheet import contact_sheet
 from orray.evaluation.findings import findings
 from orray.evaluation.inventory import take_inventory
-from orray.evaluation.pages import SIGNATURE
+from orray.evaluation.rendering import SIGNATURE
 from orray.pipelines.progress import say
 
 _HEADING = b"<h2>Contact sheet</h2>"

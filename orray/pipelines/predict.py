@@ -8,19 +8,21 @@ from orray import storage
 from orray.config import Uri
 from orray.engine import hardware
 from orray.engine.allocator import keep_freed_memory
-from orray.engine.run import ORIGIN, Run
+from orray.engine.run import Run
 from orray.errors import OrrayError
 from orray.evaluation.actions import CLIPS, write_clips
+from orray.evaluation.documents import ORIGIN
 from orray.evaluation.people import TIMELINES, time_in_actions, write_people
 from orray.evaluation.prediction_page import prediction_page
 from orray.evaluation.predictions import Prediction, write_intervals, write_mask_list, write_remaining
 from orray.pipelines import placement
+from orray.pipelines.ingest_config import parse_flags
 from orray.pipelines.progress import say
+from orray.pipelines.provenance import provenance
 from orray.pipelines.serving.cases import Case
 from orray.pipelines.serving.model import Model
-from orray.pipelines.serving.source import AutoEngine, RawConfig, engine_for, parse_flags
+from orray.pipelines.serving.source import AutoEngine, RawConfig, engine_for
 from orray.pipelines.trained import load
-from orray.pipelines.training import provenance
 
 PAGE = "timeline.html"
 
@@ -55,6 +57,8 @@ def predict(
         if summary := run.summary():
             say(f"{run.uri} is already complete.")
             return summary
+        for uri in storage.walk(run.path("masks")):  # An interrupted run's, which may be of another model.
+            storage.remove(uri)
         engine = engine_for(config.engine, source.cases)
         with placement.mapper(engine, run.uri, source.inputs, config.device, "cases") as apply:
             found = apply(partial(_predict_case, trained, config.device, run.uri), source.cases)

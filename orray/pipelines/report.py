@@ -4,7 +4,8 @@ from orray import storage
 from orray.config import Config, Uri
 from orray.errors import OrrayError
 from orray.evaluation import pages
-from orray.evaluation.documents import SUMMARY, SWEEP, read_document, read_summary
+from orray.evaluation.documents import CONFIG, SUMMARY, SWEEP, read_document, read_summary
+from orray.evaluation.rendering import SIGNATURE
 from orray.evaluation.table import Table, build_table, run_table
 from orray.pipelines.progress import say
 
@@ -32,7 +33,7 @@ def report(run: storage.Location, out: storage.Location | None = None) -> str:
         page = pages.run_page(config.run, summary, table)
     elif pages_there := [name for name in names if name.endswith(".html") or name == "report"]:
         raise OrrayError(f"{config.run} has its own page. See {storage.join(config.run, pages_there[0])}.")
-    elif "config.yaml" in names:
+    elif CONFIG in names:
         raise OrrayError(f"{config.run} has not finished. Repeat the command that started it, then report.")
     else:
         raise OrrayError(f"{config.run} is not a run or a sweep: it has no {SUMMARY} and no {SWEEP}.")
@@ -51,5 +52,5 @@ def write_report(folder: str, page: str, table: Table) -> str:
 
 def _check_replaceable(folder: str, names: set[str]) -> None:
     taken = sorted(names & storage.listing(folder).keys())
-    if taken and not (PAGE in taken and pages.SIGNATURE.encode() in storage.read(storage.join(folder, PAGE))):
+    if taken and not (PAGE in taken and SIGNATURE.encode() in storage.read(storage.join(folder, PAGE))):
         raise OrrayError(f"{folder} holds a {taken[0]} that is not part of a report. Choose another --out.")

@@ -14,6 +14,7 @@ from orray.data.survey import spread
 from orray.engine import hardware
 from orray.errors import OrrayError
 from orray.evaluation.text import one_line
+from orray.models.folding import settle
 from orray.pipelines import placement
 from orray.pipelines.progress import say
 from orray.pipelines.serving.cases import Case
@@ -46,6 +47,7 @@ def suggest(model: storage.Location, data: storage.Location, **settings: Any) ->
     }
     if not (unlabelled := len(usable - known)):
         raise OrrayError(f"Every training case of {dataset.uri} has labels. Add cases with `orray ingest`.")
+    settle(trained.method)
     inputs = [Dataset.index_uri(dataset.uri)]
     with placement.mapper(engine_for(config.engine, cases), None, inputs, config.device, "cases") as apply:
         samples = list(apply(partial(_sample, trained, config.device), cases))

@@ -13,11 +13,11 @@ from orray import storage
 from orray.config import Config
 from orray.engine.run import Run
 from orray.errors import OrrayError
-from orray.evaluation.documents import Document, read_document, require
+from orray.evaluation.documents import CARD, Document, read_document, require
 from orray.models.weights import Weights
 
 FORMAT_VERSION = 1
-CARD, WEIGHTS = "bundle.json", "weights.safetensors"
+WEIGHTS = "weights.safetensors"
 LOCAL = ("data", "out", "init", "kinetics", "graph", "observables", "smooth", "engine", "workers", "device")
 
 

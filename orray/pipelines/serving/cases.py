@@ -11,11 +11,14 @@ import torch
 
 from orray.data.dataset import Dataset, Recording
 from orray.data.reader import Arrays, gather
-from orray.data.shards import Rows, read_shard, write_shard
+from orray.data.recordings import read_whole
+from orray.data.shards import Rows, write_shard
+from orray.data.survey import spread
 from orray.data.writer import ShardJob
 from orray.engine.hardware import a_thread_for_each_core
 
 GLIMPSES = 8
+BATCH_CLIPS = 64  # More would only push the stored frames out of the cache.
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,7 @@ class CaseReader:
         self._lock = threading.Lock()
 
     def time(self, video: Recording) -> np.ndarray:
-        return np.concatenate(
-            [read_shard(video.shard_uri(self.root, n), []).time for n in range(video.shards)]
-        )
+        return read_whole(self.root, video).time
 
     def each_batch[T](
         self,
@@ -88,7 +89,7 @@ class CaseReader:
             frames = gather(self.root, [video], np.zeros_like(rows), rows, streams)
         frames["row"] = rows
         with self._lock:  # Kept in passing: to decode a frame again may take hundreds before it.
-            for number, middle in enumerate(_middles(video)):
+            for number, middle in enumerate(shown_rows(video)):
                 nearest, key = abs(rows - middle).argmin(), (video.key, number)
                 distance = abs(rows[nearest] - middle - 0.25)  # Off centre, so that there is no tie.
                 if key not in self._glimpses or distance < self._glimpses[key][0]:
@@ -98,8 +99,8 @@ class CaseReader:
     def glimpses(self, video: Recording, streams: Sequence[str]) -> list[Arrays]:
         """Single frames (1, 1, ...) from across a video."""
         if (video.key, 0) not in self._glimpses:
-            self.frames(video, np.unique(_middles(video)), streams)
-        found = (self._glimpses[video.key, number][1] for number in range(GLIMPSES))
+            self.frames(video, np.array(shown_rows(video)), streams)
+        found = (self._glimpses[video.key, number][1] for number in range(len(shown_rows(video))))
         return list({frame["row"].item(): frame for frame in found}.values())
 
     def _decode(self, video: Recording, rows: np.ndarray, streams: Sequence[str]) -> Arrays:
@@ -122,10 +123,10 @@ def stacked(images: dict[str, list[np.ndarray]]) -> Arrays:
 
 def in_batches(frames: Arrays, rows: np.ndarray, clips: np.ndarray, limit: int) -> Iterator[Arrays]:
     """`clips` (N, frames) out of the `frames` of these `rows`, with about `limit` frames in a batch."""
-    size = max(1, min(256, limit // clips.shape[1]))
+    size = max(1, min(BATCH_CLIPS, limit // clips.shape[1]))
     for pick in np.split(np.searchsorted(rows, clips), range(size, len(clips), size)):
         yield {name: array[pick] for name, array in frames.items()}
 
 
-def _middles(video: Recording) -> np.ndarray:
-    return (2 * np.arange(GLIMPSES) + 1) * video.rows // (2 * GLIMPSES)
+def shown_rows(video: Recording) -> list[int]:
+    return spread(range(video.rows), GLIMPSES)

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -16,18 +17,20 @@ from orray.data.labels import typical_period
 from orray.data.reader import Arrays
 from orray.engine.feed import to_device
 from orray.engine.run import Run
-from orray.evaluation.pictures import colour
+from orray.evaluation.pictures import rgb
 from orray.evaluation.predictions import Prediction, Thumbnail
 from orray.methods.segmentation import Segmentation
 from orray.models.deeplab import Aspp, feature_map
 from orray.models.folding import settle
 from orray.pipelines.finetuning.config import FinetuneConfig
 from orray.pipelines.serving.bundle import Bundle
-from orray.pipelines.serving.cases import CaseReader
+from orray.pipelines.serving.cases import CaseReader, shown_rows
 from orray.pipelines.serving.graphs import Graph
 from orray.pipelines.serving.model import Model, blank_encoder
 from orray.pipelines.serving.thumbnails import SHOWN, picture, thumbnail
 
+# A frame's mask or its path, the share of its pixels in each class, and for a few frames a picture.
+Segmented = tuple[np.ndarray | str, np.ndarray, Thumbnail | None]
 _PLAIN = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,39}")  # Windows keeps those.
 
 
@@ -48,7 +51,7 @@ class MaskModel(Model):
         )
         self.method.load_state_dict(bundle.state())
         self.networks.append(settle(self.method))
-        self._palette = b"".join(bytes.fromhex(colour(index)[1:]) for index in range(len(self.classes)))
+        self._palette = b"".join(map(rgb, range(len(self.classes))))
 
     def apply(self, case: CaseReader, out: str | None) -> Iterator[Prediction]:
         for video in case.having(self.streams):
@@ -57,8 +60,7 @@ class MaskModel(Model):
             found = case.each_batch(
                 partial(self._segment, video, out), video, rows[:, None], self.streams, limit
             )
-            masks, shares = zip(*(frame for batch in found for frame in batch), strict=True)
-            shown = [self._overlay(frame) for frame in case.glimpses(video, self.streams)]
+            masks, shares, shown = zip(*chain.from_iterable(found), strict=True)
             period = typical_period(time, 1)
             yield Prediction(
                 case.name,
@@ -67,7 +69,7 @@ class MaskModel(Model):
                 period,
                 masks=masks,
                 shares=np.mean(shares, 0),
-                thumbnails=shown,
+                thumbnails=[*filter(None, shown)],
             )
 
     def graphs(self) -> Iterator[Graph]:
@@ -84,19 +86,18 @@ class MaskModel(Model):
 
         yield Graph("segmentation", method, scores, batch, {"views": {0: "frames"}, "scores": {0: "frames"}})
 
-    def _segment(self, video: Recording, out: str | None, frames: Arrays) -> list[tuple[object, np.ndarray]]:
-        """Each frame's mask, or its path under `out`, and the share of its pixels in each class."""
-        found: list[tuple[object, np.ndarray]] = []
-        for row, mask in zip(
-            frames["row"][:, 0], self.method.predict(to_device(frames, self.device)), strict=True
-        ):
-            folder = "/".join(["masks", *map(safe_name, filter(None, (video.case, video.camera)))])
-            path = f"{folder}/{row:06d}.png"
+    def _segment(self, video: Recording, out: str | None, frames: Arrays) -> list[Segmented]:
+        folder = "/".join(["masks", *map(safe_name, filter(None, (video.case, video.camera)))])
+        shown, found = shown_rows(video), list[Segmented]()
+        for place, mask in enumerate(self.method.predict(to_device(frames, self.device))):
+            frame = {name: array[place, None] for name, array in frames.items()}
+            path = f"{folder}/{(row := frame['row'].item()):06d}.png"
             if out:
                 self._painted(mask).save(content := io.BytesIO(), "png", bits=8, compress_level=1)
                 storage.write(storage.join(out, path), content.getvalue())
+            shares = np.bincount(mask.ravel(), minlength=len(self.classes)) / mask.size
             found.append(
-                (path if out else mask, np.bincount(mask.ravel(), minlength=len(self.classes)) / mask.size)
+                (path if out else mask, shares, self._overlay(frame, mask) if row in shown else None)
             )
         return found
 
@@ -106,10 +107,11 @@ class MaskModel(Model):
         image.putpalette(self._palette)
         return image
 
-    def _overlay(self, frame: Arrays) -> Thumbnail:
+    def _overlay(self, frame: Arrays, mask: np.ndarray) -> Thumbnail:
         image = picture(frame, next(name for name in SHOWN if name in self.streams))
-        mask = self._painted(next(self.method.predict(to_device(frame, self.device))))
-        return thumbnail(frame, Image.blend(image, mask.resize(image.size).convert("RGB"), 0.45))
+        return thumbnail(
+            frame, Image.blend(image, self._painted(mask).resize(image.size).convert("RGB"), 0.45)
+        )
 
 
 def _as_convolutions(head: Aspp, features: torch.Tensor) -> torch.Tensor:

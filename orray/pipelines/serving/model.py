@@ -61,7 +61,8 @@ class Model:
 
     def predict(self, data: storage.Location, **flags: Any) -> list[Prediction]:
         """For a dataset or raw files, in this process, with nothing written. `flags` are those of ingest."""
-        from orray.pipelines.serving.source import RawConfig, parse_flags
+        from orray.pipelines.ingest_config import parse_flags
+        from orray.pipelines.serving.source import RawConfig
 
         source = self.open(storage.resolve(data), parse_flags(RawConfig, flags).model_dump(exclude_none=True))
         return [prediction for case in source.cases for prediction in self.run(case)]

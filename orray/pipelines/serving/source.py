@@ -1,6 +1,5 @@
 """What `--data` names: a dataset, or raw files, which are read as the model's training data was."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -9,9 +8,8 @@ from pydantic import Field, create_model
 
 from orray import storage
 from orray.config import Config
-from orray.data.corrections import by_case
 from orray.data.dataset import Dataset, Index
-from orray.data.decoding import Decoding
+from orray.data.groups import by_case, grouped
 from orray.data.ingest import draft_manifest
 from orray.data.layouts.folders import add_recording
 from orray.data.sheets import TABLE_ENDINGS
@@ -20,7 +18,7 @@ from orray.data.takes import VIDEO_ENDINGS, Manifest
 from orray.data.writer import Draft, ShardJob, by_recording
 from orray.errors import OrrayError
 from orray.pipelines.ingest import draft_source
-from orray.pipelines.ingest_config import BY_NAME, REMEMBERED, IngestConfig
+from orray.pipelines.ingest_config import REMEMBERED, IngestConfig
 from orray.pipelines.progress import say
 from orray.pipelines.serving.cases import Case
 
@@ -61,9 +59,7 @@ class Source:
 
     @classmethod
     def of(cls, dataset: Dataset, jobs: Sequence[ShardJob] = (), inputs: Sequence[str] = ()) -> Source:
-        own = defaultdict(list)
-        for job in jobs:
-            own[job.recording.case].append(job)
+        own = grouped(jobs, lambda job: job.recording.case)
         cases = [
             Case(
                 name, Dataset(dataset.uri, Index(fingerprint="", cases={}, recordings=recordings)), own[name]
@@ -76,12 +72,6 @@ class Source:
 def engine_for(asked: str, cases: Sequence[Case]) -> str:
     """Fewer cases are mostly done before Ray has started."""
     return asked if asked != "auto" else "ray" if len(cases) >= RAY_CASES else "local"
-
-
-def parse_flags[C: Config](kind: type[C], settings: dict[str, Any], **given: Any) -> C:
-    # As pairs, since a mapping would be taken for a section of settings.
-    pairs = {name: [*settings[name].items()] for name in BY_NAME if isinstance(settings.get(name), dict)}
-    return kind.parse(settings | pairs, given)
 
 
 def _draft(uri: str, flags: dict[str, Any], trained: dict[str, Any], streams: Sequence[str]) -> Draft:
@@ -98,8 +88,7 @@ def _draft(uri: str, flags: dict[str, Any], trained: dict[str, Any], streams: Se
         return draft_source(config, asked, Dataset.empty(uri))[0]
     add_recording(manifest := Manifest(uri), stream)
     manifest.shift(asked.offset or {})
-    decoding = Decoding(config.size, config.fps, config.depth_scale or {}, config.depth_range)
-    return draft_manifest(manifest, (), decoding, config.frame_rate, config.label)
+    return draft_manifest(manifest, (), config.decoding, config.frame_rate, config.label)
 
 
 def _lone_stream(config: IngestConfig, streams: Sequence[str]) -> str | None:

@@ -8,6 +8,7 @@ from PIL import Image
 
 from orray.data.dataset import Recording
 from orray.data.reader import Arrays
+from orray.evaluation.pictures import stretch
 from orray.evaluation.predictions import Thumbnail
 from orray.pipelines.serving.cases import CaseReader
 
@@ -31,9 +32,7 @@ def picture(frame: Arrays, stream: str) -> Image.Image:
     step = max(1, max(height, width) // SIDE)
     pixels = frame[stream][0, 0, :height:step, :width:step]
     if pixels.dtype != np.uint8:
-        values = np.sqrt(pixels, dtype=np.float32)
-        low, high = np.percentile(values[::2, ::2], (1, 99))
-        pixels = (255 * ((values - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8)
+        pixels = (255 * stretch(np.sqrt(pixels, dtype=np.float32))).astype(np.uint8)
     return Image.fromarray(pixels).convert("RGB")
 
 
