@@ -54,7 +54,7 @@ def _ours(manifests, out):
         shutil.rmtree(out)
         return took, max([*held, _resident()]) / 1e6
 
-    with cluster():
+    with cluster("ray"):
         ingest(few)
         start = time.perf_counter() - started
         for frames, manifest in manifests.items():

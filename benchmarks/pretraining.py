@@ -8,7 +8,7 @@ from benchmarks.common import apart
 from benchmarks.rows import row
 from benchmarks.shape import Shape
 
-RESNET18 = Shape("resnet18", size=64, batch=32, warmup=10, segment=15, loaders=(0, 1, 2))
+RESNET18 = Shape("resnet18", size=64, batch=32, warmup=12, segment=12, loaders=(0, 1, 2))
 RESNET50 = Shape("resnet50", size=224, batch=8, warmup=2, segment=2)
 I3D = Shape("i3d", size=112, frames=16, batch=4, warmup=2, segment=2)
 

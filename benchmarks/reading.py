@@ -2,7 +2,8 @@
 
 import os
 import time
-from itertools import chain, count, islice
+from collections import deque
+from itertools import chain, count, islice, repeat
 
 os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 
@@ -20,34 +21,36 @@ from orray.data.shards import read_shard
 
 BATCH, STREAMS = 32, ("intensity", "depth")
 UNIT = "pairs/s a core"
+FORMS = {"uncompressed": {}, "with zstd": {"compression": "zstd:1", "compression_level": "sample"}}
 
 
 def suite(bench):
     for title, data in (("48 px", bench.rooms), ("256 px", bench.dataset())):
-        dataset, batches = Dataset.open(data), 64
-        recordings = dataset.select(STREAMS)
+        recordings = Dataset.open(data).select(STREAMS)
         source = ShardSource(data, Plan(recordings, Sampling(STREAMS), BATCH, seed=0))
-        ours = _rates(
-            chain.from_iterable(each["depth"] for each in source.windows(range(10**6), range(BATCH))), batches
-        )
-        theirs = _rates(_litdata(data, recordings, bench.fresh()), batches)
-        yield row(f"reading at {title}, against LitData without compression", ours, theirs, UNIT, "segments")
-    files = _rates(iter(DataLoader(Pairs(bench.manifest(), 64), BATCH, shuffle=True)), batches // 8)
-    yield row(
-        "reading at 256 px, against the tuned peer's loader on the image files", ours, files, UNIT, "segments"
-    )
+        windows = source.windows(range(10**6), range(BATCH))
+        ours = _rates(batch for window in windows for batch in window["depth"])
+        for form, options in FORMS.items():
+            theirs = _rates(_litdata(data, recordings, bench.fresh(), options))
+            yield row(f"reading at {title}, against LitData {form}", ours, theirs, UNIT, "segments")
+    files = _rates(_endless(DataLoader(Pairs(bench.manifest(), 64), BATCH, shuffle=True, drop_last=True)), 4)
+    yield row(f"reading at {title}, against the tuned loader of image files", ours, files, UNIT, "segments")
 
 
-def _rates(batches, segment):
+def _rates(batches, segment=64):
     """By the processor time of all threads."""
-    _, seconds = timed(lambda: sum(1 for _ in islice(batches, segment)), 3, 1, time.process_time)
+    _, seconds = timed(lambda: deque(islice(batches, segment), 0), 3, 1, time.process_time)
     return [BATCH * segment / each for each in seconds]
 
 
-def _litdata(data, recordings, folder):
+def _endless(loader):
+    return chain.from_iterable(repeat(loader))
+
+
+def _litdata(data, recordings, folder, options):
     """Batches without end, of the same frames in LitData's format."""
     os.mkdir(folder)
-    cache, numbers = Cache(folder, chunk_bytes="64MB"), count()
+    cache, numbers = Cache(folder, chunk_bytes="64MB", **options), count()
     for recording in recordings:
         for shard in range(recording.shards):
             streams = read_shard(recording.shard_uri(data, shard), STREAMS).streams
@@ -55,7 +58,5 @@ def _litdata(data, recordings, folder):
                 cache[next(numbers)] = dict(zip(streams, images, strict=True))
     cache.done()
     cache.merge()
-    loader = litdata.StreamingDataLoader(
-        litdata.StreamingDataset(folder, shuffle=True, batch_decode=0), batch_size=BATCH, drop_last=True
-    )
-    return chain.from_iterable(loader for _ in count())
+    frames = litdata.StreamingDataset(folder, shuffle=True, batch_decode=0)  # Its default is far slower here.
+    return _endless(litdata.StreamingDataLoader(frames, batch_size=BATCH, drop_last=True))

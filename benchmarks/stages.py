@@ -23,11 +23,11 @@ CPU = torch.device("cpu")
 
 
 def methods(bench):
-    """Small is the method's laptop recipe on simulated data. Large has views twice as wide, or more clips."""
+    """Small is the laptop recipe on simulated data. Large has wider views, of the kitchen where it can."""
     for name, method in METHODS.items():
         recipe = "video-small" if method.takes == "clips" else "frames-small"
-        for size, segment in bench.sizes(("small", 3), ("large", 1)):
-            data, larger = bench.rooms, {"views.size": 96}
+        for size, segment in bench.sizes(("small", 2), ("large", 1)):
+            data, larger = bench.rooms, {"views.size": 64}
             if method.track == "progress":
                 data = bench.trials
             elif method.track == "mesh":
