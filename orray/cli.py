@@ -1,6 +1,8 @@
 """The `orray` command: flags to settings, then one call into the pipelines."""
 
 import argparse
+import atexit
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -8,6 +10,7 @@ from inspect import Parameter, signature
 from typing import Literal, NoReturn, get_args, get_origin
 
 import orray
+from orray.engine.imports import import_for_good
 from orray.errors import OrrayError, suggestion
 from orray.pipelines.interrupts import Terminated
 
@@ -39,16 +42,28 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Without `arguments`, this is the whole program: it takes the process's own, and ends it."""
+    words = sys.argv[1:] if arguments is None else arguments
     try:
         # Only the chosen command is imported, so that --help is instant.
-        command = _commands().parse_args(arguments[:1] or ["--help"]).command
-        getattr(orray, command)(**_settings(command, arguments[1:]))
+        command = _commands().parse_args(words[:1] or ["--help"]).command
+        if arguments is None:
+            import_for_good([f"orray.pipelines.{command}"])
+        getattr(orray, command)(**_settings(command, words[1:]))
     except OrrayError as error:
         sys.exit(f"orray: {error}")
     except KeyboardInterrupt as interruption:
         print("orray: Interrupted. The same command picks up where this one stopped.", file=sys.stderr)
         sys.exit(143 if isinstance(interruption, Terminated) else 130)
+    if arguments is None:
+        _leave()
+
+
+def _leave() -> NoReturn:
+    """Python would take a second to dismantle torch, object by object."""
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def _commands() -> _Parser:

@@ -12,7 +12,7 @@ EVERY_GPU = Demand(1, 24, True, scales=False)
     [
         ([{"CPU": 2}], Demand(1, 2, False), Layout(2, 1, False)),
         ([{"CPU": 2}], Demand(3, 3, False, crowds=True), Layout(3, 0.66, False)),
-        ([{"CPU": 1}, {"CPU": 1.5}], Demand(2, 3, False), Layout(2, 1, False)),
+        ([{"CPU": 1.5}, {"CPU": 1.5}], Demand(2, 3, False), Layout(2, 1, False)),
         ([{"CPU": 1}, {"CPU": 0.5}], Demand(2, 3, False), None),
         ([{}, {"CPU": 16}, {"CPU": 4}], Demand(2, 3, False), Layout(3, 5.33, False)),
         ([{"CPU": 8}, {"CPU": 48, "GPU": 4}, {"CPU": 8, "GPU": 4}], EVERY_GPU, Layout(8, 2, True)),

@@ -61,4 +61,6 @@ def plan_layout(resources: Sequence[nodes.Resources], demand: Demand) -> Layout 
     shares = sorted(cpus / count for cpus, room in hosts for count in range(1, room + 1))
     if demand.gpu:  # A GPU that is left over keeps CPUs to be of use.
         return Layout(workers, int(min(shares[0], CPUS_PER_GPU) * 100) / 100, gpu=True)
+    if workers < demand.most:  # Parts of CPUs are left, to add up to room for another.
+        return Layout(workers, demand.smallest["CPU"], gpu=False)
     return Layout(workers, int(shares[-workers] * 100) / 100, gpu=False)

@@ -1,9 +1,11 @@
 """Holds the workers' places on the cluster, and notices when others would be better."""
 
 import time
+import uuid
 from collections.abc import Callable
 from typing import Self
 
+from ray import PlacementGroupID
 from ray.util.placement_group import (
     PlacementGroup,
     placement_group,
@@ -20,26 +22,23 @@ JOINING_SECONDS = 10  # So that nodes which join together cost one restart.
 
 
 class Reservation:
-    """Room for as many workers as fit now. Waits for the least, and calls `waiting` meanwhile."""
+    """Room for as many of a run's workers as fit now. Waits for the least, and calls `waiting` meanwhile."""
 
-    def __init__(self, demand: Demand, waiting: Callable[[], None]) -> None:
-        self.demand = demand
-        self.layout, self.group = _reserve(demand, waiting)
+    def __init__(self, run: str, demand: Demand, waiting: Callable[[], None]) -> None:
+        release(run)
+        self.run, self.demand = run, demand
+        self.layout, self.group = _reserve(run, demand, waiting)
         self.hosts = set(placement_group_table(self.group)["bundles_to_node_id"].values())
         # An autoscaler adds nodes for groups that are pending.
         missing = demand.most - self.layout.workers if demand.scales else 0
-        self.spares = [placement_group([demand.smallest]) for _ in range(missing)]
+        self.spares = [_ask(run, [demand.smallest]) for _ in range(missing)]
         self.cramped_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.release()
-
-    def release(self) -> None:
-        for group in (self.group, *self.spares):
-            remove_placement_group(group)
+        release(self.run)
 
     def is_vacated(self) -> bool:
         """Whether each host has ended its workers, or is known to be lost."""
@@ -62,16 +61,25 @@ class Reservation:
         return None
 
 
-def _reserve(demand: Demand, waiting: Callable[[], None]) -> tuple[Layout, PlacementGroup]:
+def release(run: str) -> None:
+    """Give up all that was reserved for a run. Ray keeps a dead trial's groups until its sweep ends."""
+    for key, group in placement_group_table().items():
+        if group["name"].rpartition(" ")[0] == run and group["state"] != "REMOVED":
+            remove_placement_group(PlacementGroup(PlacementGroupID.from_hex(key)))
+
+
+def _ask(run: str, bundles: list[nodes.Resources]) -> PlacementGroup:
+    return placement_group(bundles, name=f"{run} {uuid.uuid4().hex}")
+
+
+def _reserve(run: str, demand: Demand, waiting: Callable[[], None]) -> tuple[Layout, PlacementGroup]:
     """Plans with what is free: a job that asked for a CPU that another holds could wait for ever."""
     while True:
         whole = plan_layout([node["Resources"] for node in nodes.alive()], demand)
         deadline = time.monotonic() + RETURN_SECONDS
         while (layout := plan_layout(nodes.free(), demand)) != whole and time.monotonic() < deadline:
             time.sleep(0.05)
-        group = placement_group(
-            [layout.each] * layout.workers if layout else [demand.smallest] * demand.least
-        )
+        group = _ask(run, [layout.each] * layout.workers if layout else [demand.smallest] * demand.least)
         if layout and group.wait(PLACING_SECONDS):
             return layout, group
         try:

@@ -24,10 +24,13 @@ PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off:",  # Even with the statistics off, a head may post one report.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite the name, this keeps Linux on 127.0.0.1 too.
+    "RAY_ROTATION_MAX_BYTES": "10000000",  # By default each log may grow to 3 GB.
+    "RAY_ROTATION_BACKUP_COUNT": "1",
 }
 # Where storage is, but never the keys to it: a job's environment shows in the dashboard.
 FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED")
 SYSTEM = {
+    "event_stats": False,  # Every process would log pages of them each minute.
     "enable_metrics_collection": False,  # With no dashboard, nothing reads these two.
     "task_events_report_interval_ms": 0,
     "idle_worker_killing_time_threshold_ms": 10_000,  # Processes that start with Ray wait for the trainer.

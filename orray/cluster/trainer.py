@@ -23,11 +23,11 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from orray import storage
 from orray.cluster import nodes
 from orray.cluster.controller import Controller, Places
-from orray.cluster.imports import import_for_good
 from orray.cluster.layout import Layout
-from orray.cluster.reservation import Reservation
+from orray.cluster.reservation import Reservation, release
 from orray.cluster.tether import CUT_OFF_SECONDS, Tether
 from orray.cluster.worker import Attempt, work
+from orray.engine.imports import import_for_good
 from orray.errors import Lost, OrrayError
 
 WATCH_SECONDS = 0.5
@@ -54,15 +54,15 @@ def fit(attempt: Attempt, reserved: Reservation, interrupted: Callable[[], bool]
                 _Trainer(partial(work, attempt, layout, tether), layout, places, notes, watch).fit()
         finally:
             tether.cut()
-            reserved.release()
+            release(reserved.run)
     except (TrainingFailedError, RayError, Lost, storage.Unavailable) as error:
         if not (cause := _cause(error)):
             raise
         if isinstance(cause, Lost | storage.Unavailable) and (lost := _outlast_workers(reserved)):
             cause = Lost(f"The node at {lost[0]} was lost.")
         raise cause from error
-    if reason:
-        _outlast_workers(reserved)
+    while reason and not reserved.is_vacated():
+        time.sleep(0.1)
     return reason
 
 

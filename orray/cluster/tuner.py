@@ -16,7 +16,7 @@ from ray import tune as ray_tune
 from ray.tune.search import Searcher
 
 from orray import storage
-from orray.cluster import nodes
+from orray.cluster import nodes, reservation
 from orray.cluster.tether import Tether
 from orray.errors import OrrayError
 
@@ -25,6 +25,9 @@ RETRIES = 3  # Of a trial whose process died. Each resumes from its checkpoint.
 
 
 class Order(Protocol):
+    @property
+    def out(self) -> str: ...
+
     def run(self) -> Outcome: ...
 
 
@@ -42,7 +45,8 @@ class Queue(Protocol):
 @dataclass(frozen=True)
 class TrialSize:
     resources: dict[str, float]
-    at_once: int
+    at_once: int  # As the cluster is now.
+    grows: bool = False  # Whether more may run if it gains nodes.
 
 
 def trial_size(workers: int, cpus: float, gpus: float, device: str) -> TrialSize:
@@ -58,9 +62,8 @@ def trial_size(workers: int, cpus: float, gpus: float, device: str) -> TrialSize
             f"A trial cannot have {cpus:g} CPUs: the largest node has {largest:g}. Lower --cpus."
         )
     resources = {"CPU": cpus} | ({"GPU": gpus} if gpu else {})
-    return TrialSize(
-        resources, max(1, min(int(total.get(name, 0) / each) for name, each in resources.items()))
-    )
+    at_once = max(1, min(int(total.get(name, 0) / each) for name, each in resources.items()))
+    return TrialSize(resources, at_once, grows=not nodes.is_private())
 
 
 def tune(order: Callable[[Any], Order], queue: Queue, out: str, size: TrialSize) -> None:
@@ -71,7 +74,7 @@ def tune(order: Callable[[Any], Order], queue: Queue, out: str, size: TrialSize)
         tune_config=ray_tune.TuneConfig(
             search_alg=_FromQueue(queue, order),
             num_samples=len(queue.waiting),
-            max_concurrent_trials=size.at_once,
+            max_concurrent_trials=None if size.grows else size.at_once,
             reuse_actors=True,  # Importing torch takes longer than a frozen trial does.
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
@@ -85,7 +88,8 @@ def tune(order: Callable[[Any], Order], queue: Queue, out: str, size: TrialSize)
         ),
     )
     # Trials write their own curves, straight to storage, where Tune's would arrive minutes late.
-    with mock.patch.dict(os.environ, TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", RAY_AIR_NEW_OUTPUT="0"):
+    quiet = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "RAY_AIR_NEW_OUTPUT": "0"}
+    with mock.patch.dict(os.environ, quiet, TUNE_MAX_PENDING_TRIALS_PG=str(size.at_once)):
         try:
             tuner.fit()
         finally:
@@ -116,7 +120,9 @@ class _FromQueue(Searcher):
             "error": f"It was cut short {RETRIES + 1} times. Is it out of memory, or storage down?",
         }
         outcome = json.loads(result["outcome"]) if result and "outcome" in result and not error else died
-        self.queue.record(self.running.pop(trial_id), outcome)
+        self.queue.record(trial := self.running.pop(trial_id), outcome)
+        if error:
+            reservation.release(self.order(trial).out)
 
     def save(self, checkpoint_path: str) -> None:
         """The queue keeps itself."""

@@ -63,7 +63,7 @@ class OnCluster(_Launcher):
             return trainer.fit(attempt, reserved, self.interrupted)
 
         self.since: float | None = None
-        with reservation.Reservation(self.demand, self._wait) as reserved:
+        with reservation.Reservation(self.config.out, self.demand, self._wait) as reserved:
             yield launch, f"with {reserved.layout.workers} {self.kind} worker(s)"
 
     def _wait(self) -> None:

@@ -86,7 +86,7 @@ def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Re
                     say(f"{f'Resuming from step {start}:' if start else 'Training'} {subject}, {where}.")
                     with following(job.run, job.steps, job.config.batch_size, unit):
                         reason = launch(start)
-                if not reason or interrupted():
+                if not reason or interrupted() or job.run.step() == job.steps:
                     return
                 say(f"Restarting: {reason}.")
             except (Lost, storage.Unavailable) as error:
@@ -94,7 +94,7 @@ def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Re
                     if start is not None and (step := job.run.step()) > furthest:
                         failures, furthest = 0, step
                 if (failures := failures + 1) > config.retries:
-                    raise OrrayError(
+                    raise type(error)(
                         f"Gave up after {failures} failure(s) with no new checkpoint. {error} "
                         "The same command resumes the run."
                     ) from error

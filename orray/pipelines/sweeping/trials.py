@@ -64,6 +64,10 @@ class Order:
     config: FinetuneConfig | PretrainConfig
     features: str
 
+    @property
+    def out(self) -> str:
+        return self.config.out
+
     def run(self) -> dict[str, Any]:
         """The fields of the trial that its end settles. A failure is one of the ways to end."""
         try:
