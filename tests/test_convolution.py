@@ -87,7 +87,7 @@ def test_minimal_filtering_equals_the_convolution(small_too, shape, stride, padd
 @pytest.mark.parametrize("by_kernel", [False, True])
 @pytest.mark.parametrize(("height", "length"), [(1, 16), (13, 528), (301, 32)])
 def test_small_products_equal_bmm(monkeypatch, height, length, by_kernel):
-    monkeypatch.setattr(products, "FOR_AVX2", by_kernel)
+    monkeypatch.setattr(products, "IS_AVX2", by_kernel)
     wide, narrow = torch.randn(3, height, length), torch.randn(3, height, 32)
     filters, earlier = torch.randn(2, 3, 32, length)
     for left, right in (wide, filters.mT), (narrow, filters), (narrow.mT, wide):
@@ -173,6 +173,15 @@ def small_resnet(name, **options):
 def test_a_resnet_computes_and_stores_the_same(small_too, name, change):
     change(model := small_resnet(name))
     assert_same_after_choosing(model, torch.randn(4, 1, 40, 40), 1e-3)
+
+
+def test_a_resnet_in_mixed_precision_is_as_exact_as_torchs(small_too):
+    model, images = small_resnet("resnet18"), torch.randn(8, 1, 40, 40)
+    choose_cpu_kernels(ours := copy.deepcopy(model))
+    exact = model(images)
+    with hardware.autocast(images.device, "bf16"):
+        found, plain = ours(images), model(images)
+    assert found.dtype == plain.dtype and (found - exact).norm() < 1.5 * (plain - exact).norm()
 
 
 def test_a_resnet_may_run_again_for_its_gradients(small_too):

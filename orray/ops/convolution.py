@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from orray.ops.cpu.chains import chain_layers
-from orray.ops.cpu.compiler import suits
+from orray.ops.cpu.compiler import IS_AVX2, suits
 from orray.ops.cpu.pooling import MAX_TAPS, max_pool
 from orray.ops.cpu.windows import Windows
 from orray.ops.cpu.winograd import filtered, plan_for, transformed
@@ -34,10 +34,16 @@ def choose_cpu_kernels(model: nn.Module) -> None:
 
 def _pool(layer: Any, maps: Tensor) -> Tensor:
     settings = layer.kernel_size, layer.stride, layer.padding
-    by_axis = ([each] * (maps.ndim - 2) if isinstance(each, int) else each for each in settings)
+    count = 2 if type(layer) is nn.MaxPool2d else 3
+    by_axis = ([each] * count if isinstance(each, int) else each for each in settings)
     axes = list(map(Windows, *by_axis, strict=True))
     is_plain = layer.dilation == 1 and not layer.ceil_mode and not layer.return_indices
-    if is_plain and suits(maps) and math.prod(axis.size for axis in axes) <= MAX_TAPS:
+    if (
+        is_plain
+        and maps.ndim == count + 2
+        and suits(maps)
+        and math.prod(axis.size for axis in axes) <= MAX_TAPS
+    ):
         return max_pool(maps, axes)
     return type(layer).forward(layer, maps)
 
@@ -47,8 +53,7 @@ def _in_float32(layer: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -
         return filtered(maps, transformed(weight, plan), bias, plan)
     is_pointwise = {*layer.kernel_size, layer.groups} == {1} and set(layer.padding) == {0}
     # Without AVX-512, oneDNN takes a third longer for these gradients than the matrix products do.
-    gains = torch.backends.cpu.get_cpu_capability() == "AVX2" and not torch.is_autocast_enabled("cpu")
-    if is_pointwise and suits(maps) and gains:
+    if IS_AVX2 and is_pointwise and suits(maps) and not torch.is_autocast_enabled("cpu"):
         pixels = maps.movedim(1, -1)[:, *(slice(None, None, step) for step in layer.stride)]
         return F.linear(pixels.contiguous(), weight.flatten(1), bias).movedim(-1, 1)
     return type(layer)._conv_forward(layer, maps, weight, bias)

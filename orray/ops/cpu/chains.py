@@ -6,7 +6,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from orray.ops.cpu.compiler import suits
 from orray.ops.cpu.norm import batch_norm, is_fusable
 
 TRUNK = "conv1", "bn1", "act1", "maxpool", "layer1", "layer2", "layer3", "layer4"
@@ -32,7 +31,7 @@ def _block(block: Any, maps: Tensor) -> Tensor:
     *layers, norm, activation = (layer for layer in block.children() if layer is not block.downsample)
     shortcut = maps if block.downsample is None else block.downsample(maps)
     maps = _chain(layers, maps)
-    if is_fusable(norm) and suits(maps) and type(activation) is nn.ReLU:
+    if is_fusable(norm, maps) and shortcut.shape == maps.shape and type(activation) is nn.ReLU:
         return batch_norm(maps, norm, shortcut, rectifies=True)
     return activation(norm(maps).add_(shortcut))
 
@@ -41,7 +40,7 @@ def _chain(layers: Iterable[nn.Module], maps: Tensor) -> Tensor:
     waiting = [layer for layer in layers if type(layer) is not nn.Identity]
     while waiting:
         layer = waiting.pop(0)
-        if is_fusable(layer) and suits(maps):
+        if is_fusable(layer, maps):
             rectifies = bool(waiting) and type(waiting[0]) is nn.ReLU
             maps, waiting = batch_norm(maps, layer, None, rectifies), waiting[rectifies:]
         else:

@@ -17,12 +17,13 @@ from torch import Tensor
 from orray.ops.cpu.language import INTEGER, LANES, POINTER, STORED, Array, Code, Value
 
 WORTH_A_CALL = 2**16  # Elements. Torch has finished with fewer before a kernel has started.
+IS_AVX2 = torch.backends.cpu.get_cpu_capability() == "AVX2"  # And nothing wider.
 
 _openmp = ctypes.CDLL(torch._C.__file__)  # Finds the symbols of whichever runtime torch is linked to.
 _openmp.GOMP_parallel.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint
 
 
-def is_plain(maps: Tensor) -> bool:
+def can_take(maps: Tensor) -> bool:
     """Whether kernels can take these (N, C, ...)."""
     is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing()
     return not is_recorded and maps.is_cpu and maps.dtype in STORED and maps.shape[1] % LANES == 0
@@ -30,7 +31,7 @@ def is_plain(maps: Tensor) -> bool:
 
 def suits(maps: Tensor) -> bool:
     """Whether a kernel that only passes over them gains by it."""
-    return is_plain(maps) and maps.numel() >= WORTH_A_CALL
+    return can_take(maps) and maps.numel() >= WORTH_A_CALL
 
 
 class _Slot(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orray.ops.cpu.compiler import Kernel
+from orray.ops.cpu.compiler import Kernel, suits
 from orray.ops.cpu.language import Array, Code, Value
 
 BLOCKS = 32  # Sums are taken over this many parts of the rows, so that they are the same for any threads.
@@ -21,10 +21,11 @@ def batch_norm(maps: Tensor, norm: Any, shortcut: Tensor | None, rectifies: bool
     return _Norm.apply(maps.movedim(1, -1), norm.weight, norm.bias, shortcut, norm, rectifies).movedim(-1, 1)
 
 
-def is_fusable(norm: nn.Module) -> bool:
-    if type(norm) is not nn.BatchNorm2d and type(norm) is not nn.BatchNorm3d:
+def is_fusable(norm: Any, maps: Tensor) -> bool:
+    if type(norm) not in (nn.BatchNorm2d, nn.BatchNorm3d) or not norm.training:
         return False
-    return norm.training and norm.affine and norm.track_running_stats and norm.momentum is not None
+    is_usual = norm.affine and norm.track_running_stats and norm.momentum is not None
+    return is_usual and suits(maps) and maps.shape[1] == norm.num_features
 
 
 def _rows(maps: Tensor | None) -> Any:

@@ -5,20 +5,18 @@ A BLAS waits for the operands of each to arrive from memory. This fetches them d
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
-from orray.ops.cpu.compiler import Kernel
+from orray.ops.cpu.compiler import IS_AVX2, Kernel
 from orray.ops.cpu.language import LANES, Array, Code, Value
 
 BAND = 6  # Rows of the result, one vector wide, whose sums fill 12 of AVX2's 16 registers.
 DEPTH = 256  # Rows of a panel: one vector's width of the right operand, which stays in the nearest cache.
-FOR_AVX2 = torch.backends.cpu.get_cpu_capability() == "AVX2"  # Other registers would want other bands.
 
 
 def multiply(left: Tensor, right: Tensor, onto: Tensor | None = None) -> Tensor:
     """`left @ right` for (P, M, K) and (P, K, N), each contiguous or transposed; added in place `onto`."""
-    if not FOR_AVX2:
+    if not IS_AVX2:  # Other registers would want other bands.
         return left @ right if onto is None else onto.baddbmm_(left, right)
     out = left.new_empty(*left.shape[:2], right.shape[2]) if onto is None else onto
     flips = [each.stride(2) > 1 for each in (left, right)]

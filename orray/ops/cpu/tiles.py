@@ -24,7 +24,7 @@ def to_tiles(maps: Tensor, tilings: Sequence[Tiling], counts: Sequence[int]) -> 
     return tiles.flatten(1, -2)
 
 
-def from_tiles(tiles: Tensor, tilings: Sequence[Tiling], counts: Sequence[int], maps: Tensor) -> Tensor:
+def from_tiles(tiles: Tensor, maps: Tensor, tilings: Sequence[Tiling], counts: Sequence[int]) -> Tensor:
     """Fill `maps` with the transpose of `to_tiles`."""
     if _overlap(tilings):
         maps.zero_()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orray.ops.cpu.compiler import is_plain
+from orray.ops.cpu.compiler import can_take
 from orray.ops.cpu.filtering import Scheme, cheapest
 from orray.ops.cpu.language import LANES
 from orray.ops.cpu.products import multiply
@@ -20,7 +20,7 @@ type Plan = Sequence[Scheme]
 
 def plan_for(layer: nn.Conv2d | nn.Conv3d, maps: Tensor) -> Plan:
     """How to compute the layer for these maps; empty if torch should."""
-    if not is_plain(maps) or maps.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+    if not can_take(maps) or maps.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return ()
     if layer.groups > 1 or layer.out_channels % LANES or layer.padding_mode != "zeros":
         return ()
@@ -50,7 +50,7 @@ class _Filters(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return from_tiles(gradient.contiguous(), *context.tiling, gradient.new_empty(context.shape)), None
+        return from_tiles(gradient.contiguous(), gradient.new_empty(context.shape), *context.tiling), None
 
 
 class _Convolution(torch.autograd.Function):
@@ -62,7 +62,7 @@ class _Convolution(torch.autograd.Function):
         outputs, kept = maps.new_empty(len(maps), *(axis.length for axis in plan), filters.shape[1]), []
         for piece, output in zip(maps.tensor_split(pieces), outputs.tensor_split(pieces), strict=True):
             tiles = to_tiles(piece, *data)
-            from_tiles(multiply(tiles, filters.mT), *sums, output)
+            from_tiles(multiply(tiles, filters.mT), output, *sums)
             kept.append(tiles if context.needs_input_grad[1] else None)
         context.save_for_backward(filters, *kept)
         context.tilings, context.shape = (data, sums), maps.shape
@@ -79,5 +79,5 @@ class _Convolution(torch.autograd.Function):
             if for_filters:
                 to_filters = multiply(products.mT, tiles, onto=to_filters)
             if for_maps:
-                from_tiles(multiply(products, filters), *data, below)
+                from_tiles(multiply(products, filters), below, *data)
         return to_maps if for_maps else None, to_filters, None
