@@ -93,7 +93,7 @@ class _Reader:
         self.table, self.fps, self.fault, self.manifest = table, fps or 1, table.fault, manifest
         self.clocks = CaseClocks(table, fps)
         manifest.zeros = self.clocks.zeros
-        self.listing = cache(storage.listing)  # One request a folder, not one a file.
+        self.folder = cache(self.list_folder)  # One path and one request a folder, not one a file.
         self.sensor_tables: set[tuple[str, str, float]] = set()
 
     def add(self, line: int, row: dict[str, str]) -> None:
@@ -168,15 +168,17 @@ class _Reader:
     def locate(self, cell: str) -> str:
         return storage.join(posixpath.dirname(self.table.uri), cell.replace("\\", "/"))
 
+    def list_folder(self, written: str) -> tuple[str, dict[str, str]]:
+        return (uri := self.locate(written)).rstrip("/"), storage.listing(uri)
+
     def find(self, line: int, cell: str) -> tuple[str, str]:
-        uri = self.locate(cell)
-        folder, name = posixpath.split(uri)
-        files = self.listing(folder)
+        written, slash, name = cell.replace("\\", "/").rpartition("/")
+        folder, files = self.folder(written + slash)
         # macOS may store an accent apart from its letter.
         for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
             if spelling in files:
-                return storage.join(folder, spelling), files[spelling]
-        raise self.fault(line, f"{uri} does not exist")
+                return f"{folder}/{spelling}", files[spelling]
+        raise self.fault(line, f"{self.locate(cell)} does not exist")
 
 
 def _check_frames(manifest: Manifest, frames: list[Frame]) -> None:
