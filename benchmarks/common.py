@@ -25,13 +25,13 @@ def flags(settings):
 
 
 def run(*arguments, watch=None, **environment):
-    """Run `python -m ...` and return what it printed. `watch(pid)` is called twice a second meanwhile."""
+    """Run `python -m ...` and return what it printed. `watch(pid)` is called every two seconds meanwhile."""
     line = [sys.executable, "-m", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(line, env=os.environ | environment, **pipes) as process:
         while True:
             try:
-                output, errors = process.communicate(timeout=0.5 if watch else None)
+                output, errors = process.communicate(timeout=2 if watch else None)
                 break
             except subprocess.TimeoutExpired:
                 watch(process.pid)

@@ -26,6 +26,7 @@ def _rates(bench, shape, own, both):
     seen = {title: [] for title in PINNED}
 
     def pin(driver):
+        os.sched_setaffinity(0, both)
         with suppress(psutil.Error, ProcessLookupError):  # Processes and threads come and go.
             for process in (root := psutil.Process(driver), *root.children(recursive=True)):
                 title, allowed = " ".join(process.cmdline()), both
