@@ -77,10 +77,11 @@ def write_clips(uri: str, clips: Sequence[Clip], classes: Sequence[str]) -> None
         np.stack([clip.probabilities for clip in clips]),
         WHO | {"start": "float64", "end": "float64"},
     )
+    probabilities = pa.FixedSizeListArray.from_arrays(scores.ravel(), len(classes))
     columns = [
         *([getattr(clip, name) for clip in clips] for name in about),
         named(np.array([clip.truth for clip in clips]), classes),
         named(scores.argmax(1), classes),
-        pa.FixedSizeListArray.from_arrays(scores.ravel(), len(classes)),
+        probabilities,
     ]
-    write_groups(uri, about | LABELS | {"probabilities": columns[-1].type}, classes, [columns])
+    write_groups(uri, about | LABELS | {"probabilities": probabilities.type}, classes, [columns])
