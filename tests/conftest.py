@@ -19,6 +19,7 @@ os.environ.update(
     RAY_USAGE_STATS_REPORT_URL="off:",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     HF_HUB_OFFLINE="1",
+    ORT_DISABLE_TELEMETRY="1",
     LIGHTLY_DID_VERSION_CHECK="True",
     GLOO_SOCKET_IFNAME="lo0" if os.uname().sysname == "Darwin" else "lo",
 )

@@ -170,10 +170,9 @@ def test_a_worker_that_outlives_its_driver_or_its_attempt_stores_nothing(run):
         sent = pickle.dumps(train(run, [1]))
         older = Journal(run, 1)
         Path(run.path(".writer")).write_text("the next attempt's")
-        older.log([])
+        older.checkpoint(2, {}, is_best=False)
         with pytest.raises(storage.Superseded):
-            older.checkpoint(2, {}, is_best=False)
-        older.close()
+            older.close()
     before, orphan = files(run), pickle.loads(sent)
     for act in (orphan.rewind, lambda: Journal(orphan, 1)):
         with pytest.raises(storage.Superseded):

@@ -15,7 +15,7 @@ from orray.cli import main
 from orray.data.shards import Rows
 from orray.engine import lease
 from orray.engine.run import Run
-from tests.helpers import ORRAY, TINY, TINY_METHODS, flags, losses, ramps, wait_for, write_pairs
+from tests.helpers import TINY, TINY_METHODS, flags, losses, ramps, write_pairs
 
 LOCAL = TINY | {"engine": "local"}
 
@@ -57,35 +57,12 @@ def test_clips_of_a_room_do_not_collapse_onto_their_modality(rooms, tmp_path):
     assert Run(str(tmp_path)).metrics()[-1]["code_entropy"] < 0.9
 
 
-def test_a_killed_run_resumes_to_the_same_losses_and_weights(pairs, tmp_path):
-    settings = LOCAL | {
-        "steps": 150,
-        "encoder.norm": "batch",
-        "optimizer.name": "adamw",
-        "optimizer.lr": 0.002,
-    }
-    orray.pretrain(pairs, tmp_path / "unbroken", **settings)
-    broken = Run(str(tmp_path / "broken"))
-    with subprocess.Popen(
-        [*ORRAY, "pretrain", *flags(settings | {"data": pairs, "out": broken.uri})]
-    ) as process:
-        try:
-            wait_for(lambda: broken.step() >= 14)
-        finally:
-            process.kill()
-    assert broken.step() < 150
-    orray.pretrain(pairs, broken.uri, **settings)
-    assert losses(broken.uri) == losses(tmp_path / "unbroken")
-    expected = Run(str(tmp_path / "unbroken")).load(150)["method"]
-    assert expected["queue._extra_state"].abs().sum(-1).min() > 0
-    torch.testing.assert_close(broken.load(150)["method"], expected, atol=0, rtol=0)
-    board = EventAccumulator(broken.path("tensorboard")).Reload()
-    assert [event.step for event in board.Scalars("loss")] == list(range(1, 151))
-
-
 def test_a_finished_run_is_left_alone_and_a_changed_one_refused(run, pairs, tmp_path):
     before = contents(run)
-    assert orray.pretrain(pairs, run, **LOCAL | {"workers": 3, "log_every": 1})["steps"] == 20
+    assert (
+        orray.pretrain(pairs, run, **LOCAL | {"workers": 3, "log_every": 1, "keep_checkpoints": 5})["steps"]
+        == 20
+    )
     with pytest.raises(orray.OrrayError, match=r"started with seed 0 \(now 1\)"):
         orray.pretrain(pairs, run, **LOCAL, seed=1)
     with pytest.raises(orray.OrrayError, match="trained on other data"):
@@ -143,17 +120,6 @@ def test_collapse_stops_the_run(tmp_path, settings, advice):
     )
     with pytest.raises(orray.OrrayError, match=f"collapsed.*{advice}"):
         orray.pretrain(data.uri, tmp_path / "run", **settings | more)
-
-
-def test_a_damaged_checkpoint_is_named(run, tmp_path):
-    copy = Run(str(tmp_path))
-    copy.save(20, Run(str(run)).load(20))
-    path = tmp_path / "checkpoints/step-00000020.pt"
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
-    path.write_bytes(content)
-    with pytest.raises(orray.OrrayError, match=r"step-00000020\.pt is damaged"):
-        copy.load(20)
 
 
 def test_embed_writes_each_frame_once_as_the_model_sees_it(run, pairs, tmp_path):

@@ -55,8 +55,11 @@ class Checkpoints:
         if len(steps := self.steps()) <= keep:
             return
         self.load(steps[-1])
-        for name in (*steps[:-keep], *(_before(n) for n in self.steps("best-before") if n <= steps[-keep])):
-            storage.remove(self.uri(name))
+        for step in steps[:-keep]:
+            storage.remove(self.uri(step))
+        for step in self.steps("best-before"):
+            if step <= steps[-keep]:
+                storage.remove(self.uri(_before(step)))
 
     def load(self, name: int | str) -> State:
         import torch  # Only now, so that runs without weights start without it.

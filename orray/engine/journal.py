@@ -1,10 +1,12 @@
-"""Writes a run's metrics and TensorBoard events in the background, and its checkpoints after them."""
+"""Writes a run's metrics, TensorBoard events and checkpoints in the background, in order."""
 
 import json
 import time
 import uuid
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -46,15 +48,11 @@ class Journal:
             self._flush()
 
     def checkpoint(self, step: int, state: dict[str, Any], is_best: bool) -> None:
-        """Returns once it is stored: steps taken meanwhile would be lost on top of a whole interval."""
-        self._flush()
+        """Rows that follow are written after it, so the log is never more than an interval ahead."""
+        self._settle()  # One snapshot in memory at a time, however slow the storage.
         snapshot = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to("cpu", copy=True), state)
-        self._settle()
-        # The last loss was computed before the last update, so it does not vouch for these weights.
-        if not all(leaf.isfinite().all() for leaf in tree_leaves(snapshot) if isinstance(leaf, torch.Tensor)):
-            raise diverged(step)
-        self.run.save(step, snapshot, is_best)
-        self.writes.append(self.thread.submit(self.run.saved.prune, self.keep))
+        self._flush()
+        self._submit(partial(self._save, step, snapshot, is_best))
 
     def close(self) -> None:
         with self.opened:
@@ -67,7 +65,7 @@ class Journal:
             self.writes[0].result()  # A failed one stays, so that no row is written after a gap.
             del self.writes[0]
         if self.rows:
-            self.writes.append(self.thread.submit(self._append, self.rows, self.writes[-1:]))
+            self._submit(partial(self._append, self.rows))
         self.rows, self.flushed = [], time.monotonic()
 
     def _settle(self) -> None:
@@ -75,9 +73,23 @@ class Journal:
             write.result()
         self.writes.clear()
 
-    def _append(self, rows: list[tuple[float, Row]], before: list[Future[None]]) -> None:
-        for write in before:
-            write.result()
+    def _submit(self, write: Callable[[], None]) -> None:
+        def after(earlier: list[Future[None]]) -> None:
+            for each in earlier:
+                each.result()
+            write()
+
+        self.writes.append(self.thread.submit(after, self.writes[-1:]))
+
+    def _save(self, step: int, state: dict[str, Any], is_best: bool) -> None:
+        # The last loss was computed before the last update, so it does not vouch for these weights.
+        if not all(leaf.isfinite().all() for leaf in tree_leaves(state) if isinstance(leaf, torch.Tensor)):
+            raise diverged(step)
+        self.run.save(step, state, is_best)
+        state.clear()  # Before the copy that is read back takes as much memory again.
+        self.run.saved.prune(self.keep)
+
+    def _append(self, rows: list[tuple[float, Row]]) -> None:
         self.metrics.append("".join(json.dumps(row) + "\n" for _, row in rows).encode())
         points = (
             events.scalars(
