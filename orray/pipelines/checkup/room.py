@@ -63,4 +63,5 @@ def judge_room(supply: Supply, device: str, workers: int | None, least: int | No
         return found("warning", "would have less than a CPU each", fix)
     if least and least <= most and not supply.private:
         return found("warning", f"will never all start, though {least} can", fix)
-    return found("FAILED", "can never be scheduled", fix)
+    # Training might start with fewer, by default, and then be slower than planned for days.
+    return found("FAILED", "can never all be scheduled" if most else "can never be scheduled", fix)
