@@ -51,20 +51,21 @@ def moto():
         yield KEYS | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
 
 
-def seaweed_command(folder):
+def seaweed_command(folder, port):
+    """The ports must be its own even in a network of its own, as it names sockets in /tmp after them."""
     command = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
     command += ["-master.telemetry=false", "-s3.port.iceberg=0"]
-    return [*command, "-master.volumeSizeLimitMB=256", "-volume.max=32"]
+    command += ["-master.volumeSizeLimitMB=256", "-volume.max=32"]
+    for name, own in ({name: free_port() for name in ("master", "volume", "filer")} | {"s3": port}).items():
+        command += [f"-{name}.port={own}", f"-{name}.port.grpc={free_port()}"]
+    return command
 
 
 @contextmanager
 def seaweed(folder):
-    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
-    command = seaweed_command(folder)
-    for name, port in ports.items():
-        command += [f"-{name}.port={port}", f"-{name}.port.grpc={free_port()}"]
-    with running(command, lambda: answers(ports["s3"]), env=os.environ | KEYS, cwd=folder):
-        yield KEYS | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3']}"}
+    port = free_port()
+    with running(seaweed_command(folder, port), lambda: answers(port), env=os.environ | KEYS, cwd=folder):
+        yield KEYS | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
 
 
 def second_node(address):

@@ -18,7 +18,7 @@ class Command:
 
     name = worker = work = ""
 
-    def __init__(self, cluster, log, record, arguments, settings):
+    def __init__(self, cluster, log, *arguments, record=None, **settings):
         self.cluster, self.log, self.record = cluster, log, record
         self.arguments, self.settings = arguments, settings
         out = settings["out"]

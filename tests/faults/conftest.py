@@ -33,7 +33,7 @@ def start(cluster, tmp_path, record_property):
 
     def start(kind, *arguments, **settings):
         settings = {"out": f"s3://orray/{uuid.uuid4().hex}"} | settings
-        started.append(kind(cluster, tmp_path / f"{len(started)}.log", record_property, arguments, settings))
+        started.append(kind(cluster, tmp_path / "log", *arguments, record=record_property, **settings))
         return started[-1]
 
     cluster.restore()

@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -41,7 +41,8 @@ class S3:
 
     def __init__(self, network):
         machine = network.add("s3-", servers.KEYS)
-        machine.start(*servers.seaweed_command(network.home), f"-s3.localSocket={network.home}/s3.sock")
+        command = servers.seaweed_command(network.home, servers.free_port())
+        machine.start(*command, f"-s3.localSocket={network.home}/s3.sock")
         self.socket = f"/proc/{machine.init.pid}/root{network.home}/s3.sock"
         self.environment = servers.KEYS | self._serve(network, machine.listen(80), _Faulty)
         self.back_door = servers.KEYS | self._serve(network, socket.create_server(("127.0.0.1", 0)), _Relay)
@@ -101,7 +102,7 @@ class _Relay(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def handle(self):
-        with suppress(OSError):  # Clients die all the time here.
+        with suppress(OSError, HTTPException):  # Clients die all the time here.
             super().handle()
 
     def do_GET(self):

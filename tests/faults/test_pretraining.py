@@ -16,7 +16,7 @@ from tests.helpers import TINY, losses, write_pairs
 
 # Crossmodal with a Sinkhorn queue, and a norm that does not depend on how the workers share a batch.
 # The learning rate is low, so that rounding, which does depend on that, does not grow.
-SETTINGS = TINY | {"steps": 200, "checkpoint_every": 5, "optimizer.lr": 0.002}
+SETTINGS = TINY | {"workers": 2, "steps": 200, "checkpoint_every": 5, "optimizer.lr": 0.002}
 CASES = [16] * 101  # A shard each. The run is one epoch, so it reads some shards only near its end.
 ROUNDING = 1e-4
 
@@ -59,18 +59,19 @@ def data(cluster):
 
 @pytest.fixture
 def pretrain(start, data):
-    return lambda **settings: start(Pretraining, **SETTINGS | {"data": data, "workers": 2} | settings)
+    return lambda **settings: start(Pretraining, **SETTINGS | {"data": data} | settings)
 
 
-@pytest.fixture
-def unbroken(pretrain, memo={}):  # noqa: B006
+@pytest.fixture(scope="module")
+def unbroken(cluster, data, tmp_path_factory):
     """The losses of two workers on the cluster."""
-    return memo.get("losses") or memo.setdefault("losses", pretrain().finish())
+    cluster.restore()
+    log = tmp_path_factory.mktemp("unbroken") / "log"
+    return Pretraining(cluster, log, data=data, out="s3://orray/unbroken", **SETTINGS).finish()
 
 
 def assert_same_but_for_rounding(found, expected):
     assert np.median(np.abs(np.diff(expected))) > 100 * ROUNDING  # So another batch would show.
-    print("DRIFT", np.abs(np.subtract(found, expected)).max())
     np.testing.assert_allclose(found, expected, rtol=0, atol=ROUNDING)
 
 

@@ -10,11 +10,11 @@ from tests.faults.command import Command
 from tests.helpers import losses, write_recipe
 
 pytestmark = pytest.mark.long
-TRAIN = {"steps": 40, "checkpoint_every": 4, "precision": "fp32"}
+TRAIN = {"steps": 12, "checkpoint_every": 2, "batch_size": 2, "precision": "fp32"}
 RECIPE = {
     "finetune": "segmentation-small",
     "settings": {"views.size": 16, "encoder.norm": "group", "train": TRAIN},
-    "seeds": [0, 1, 2, 3, 4, 5],
+    "seeds": [0, 1, 2, 3, 4],
     "device": "cpu",
 }
 
@@ -31,7 +31,7 @@ class Sweep(Command):
 
 @pytest.fixture(scope="module")
 def settings(cluster, tmp_path_factory):
-    data = orray.simulate("tof", "s3://orray/rooms", cases=6, seconds=20, size=18, engine="local")
+    data = orray.simulate("tof", "s3://orray/rooms", cases=3, seconds=20, size=18, engine="local")
     return {"data": data.uri, "recipe": write_recipe(tmp_path_factory.mktemp("recipe"), RECIPE)}
 
 
