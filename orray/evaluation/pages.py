@@ -11,7 +11,6 @@ from orray.evaluation.documents import SUMMARY, Document, read_series, read_summ
 from orray.evaluation.masks import OVERLAYS, evenly, read_overlays
 from orray.evaluation.people import TIMELINES, read_people
 from orray.evaluation.people_pictures import draw_scenes
-from orray.evaluation.rendering import SIGNATURE as SIGNATURE
 from orray.evaluation.rendering import render_table
 from orray.evaluation.sweeps import STATUSES, UNTESTED, Cell, gather_cells, is_study
 from orray.evaluation.table import Table
