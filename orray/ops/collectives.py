@@ -45,10 +45,10 @@ class GradientSum:
         ]
 
     def __call__(self) -> None:
-        if used := [(weight, place) for weight, place in self.places if weight.grad is not None]:
-            torch._foreach_copy_([place for _, place in used], [weight.grad for weight, _ in used])
+        if used := [(weight, place, weight.grad) for weight, place in self.places if weight.grad is not None]:
+            torch._foreach_copy_([place for _, place, _ in used], [own for *_, own in used])
             sum_across_workers(self.flat)
-            for weight, place in used:
+            for weight, place, _ in used:
                 weight.grad = place
 
 

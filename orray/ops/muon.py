@@ -27,7 +27,8 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 def _updates(slopes: Tensors) -> Tensors:
     """Tensors of one shape go together. With input channels last, as convolutions are stored."""
-    alike, updates = defaultdict(list), {}
+    alike = defaultdict(list)
+    updates: Tensors = {}
     for name, slope in slopes.items():
         alike[slope.shape].append(name)
     for shape, names in alike.items():

@@ -34,9 +34,9 @@ def in_pieces(module: nn.Module, forward: Callable[[Tensor], Tensor], count: int
 def _statistics_kept(module: nn.Module) -> Iterator[None]:
     """A piece that runs again must not count twice in the running statistics."""
     norms = [each for each in module.modules() if isinstance(each, _BatchNorm)]
-    before = [(each.data, each.clone()) for norm in norms for each in norm.buffers()]
+    before = [(each, each.clone()) for norm in norms for each in norm.buffers()]
     try:
         yield
     finally:
-        if before:
-            torch._foreach_copy_(*zip(*before, strict=True))
+        for statistic, value in before:
+            statistic.data.copy_(value)  # Behind autograd's back, which has saved it and never reads it.
