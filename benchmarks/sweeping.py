@@ -64,7 +64,7 @@ def _tune(orders, storage):
     from ray import tune
 
     ray.init()
-    tune.Tuner(
+    results = tune.Tuner(
         tune.with_resources(partial(_trial, storage), {"memory": 1 << 20}),  # Leaves the CPUs to workers.
         param_space={"order": tune.grid_search(orders)},
         tune_config=tune.TuneConfig(
@@ -74,6 +74,8 @@ def _tune(orders, storage):
         ),
         run_config=tune.RunConfig(storage_path=storage, verbose=0),
     ).fit()
+    if results.errors:
+        raise results.errors[0]
 
 
 def _trial(storage, config):
