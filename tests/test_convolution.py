@@ -26,6 +26,7 @@ def small_too(monkeypatch):
     monkeypatch.setattr(compiler, "WORTH_A_CALL", 0)
     monkeypatch.setattr(filtering, "CALL_COST", 0)
     monkeypatch.setattr(filtering, "TRANSFORM_COST", 0)
+    monkeypatch.setattr(filtering, "DIRECT_COST", 1.2)
     monkeypatch.setattr("orray.ops.cpu.winograd.PIECE", 8)
     filtering.cheapest.cache_clear()
     torch.manual_seed(0)

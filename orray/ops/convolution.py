@@ -38,12 +38,8 @@ def _pool(layer: Any, maps: Tensor) -> Tensor:
     by_axis = ([each] * count if isinstance(each, int) else each for each in settings)
     axes = list(map(Windows, *by_axis, strict=True))
     is_plain = layer.dilation == 1 and not layer.ceil_mode and not layer.return_indices
-    if (
-        is_plain
-        and maps.ndim == count + 2
-        and suits(maps)
-        and math.prod(axis.size for axis in axes) <= MAX_TAPS
-    ):
+    fits = maps.ndim == count + 2 and math.prod(axis.size for axis in axes) <= MAX_TAPS
+    if is_plain and fits and suits(maps):
         return max_pool(maps, axes)
     return type(layer).forward(layer, maps)
 
@@ -52,7 +48,7 @@ def _in_float32(layer: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -
     if plan := plan_for(layer, maps):
         return filtered(maps, transformed(weight, plan), bias, plan)
     is_pointwise = {*layer.kernel_size, layer.groups} == {1} and set(layer.padding) == {0}
-    # Without AVX-512, oneDNN takes a third longer for these gradients than the matrix products do.
+    # Without AVX-512, oneDNN takes up to a third longer for these gradients than matrix products.
     if IS_AVX2 and is_pointwise and suits(maps) and not torch.is_autocast_enabled("cpu"):
         pixels = maps.movedim(1, -1)[:, *(slice(None, None, step) for step in layer.stride)]
         return F.linear(pixels.contiguous(), weight.flatten(1), bias).movedim(-1, 1)

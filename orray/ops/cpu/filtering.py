@@ -12,11 +12,13 @@ from itertools import product
 
 import numpy as np
 
+from orray.ops.cpu.compiler import IS_AVX2
 from orray.ops.cpu.windows import Windows
 
 POINTS = 0, 1, -1, 2, -0.5  # With infinity; these keep rounding errors smallest.
-# What it costs to transform an element, and a product in torch's convolution, in products of a large matrix.
-TRANSFORM_COST, DIRECT_COST = 18, 1.15
+# Costs, in multiplications of a large matrix product.
+TRANSFORM_COST = 18  # Of an element.
+DIRECT_COST = 1.15 if IS_AVX2 else 0.6  # Of one in torch's convolution, which makes more of AVX-512.
 CALL_COST = 3e7  # So that small models compile nothing.
 
 
