@@ -12,7 +12,7 @@ import ray
 from ray.data import DataContext, Dataset, Datasource, ExecutionResources, ReadTask
 from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.data.block import BlockMetadata
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError, TaskUnschedulableError
 
 from orray.cluster.nodes import on
 from orray.data.reader import Arrays, in_pieces
@@ -31,7 +31,12 @@ def read_ahead(windows: Callable[[range], Iterator[Arrays]], steps: range) -> It
     yield (first := next(windows(steps)))
     if rest := steps[len(next(iter(first.values()))) :]:
         del first
-        yield from stream(partial(_pieces, windows, rest, _item_bytes()))
+        try:
+            yield from stream(partial(_pieces, windows, rest, _item_bytes()))
+        except Lost as error:
+            if not isinstance(error.__cause__, TaskUnschedulableError):
+                raise
+            yield from windows(rest)  # A node under notice starts no task, and the run has yet to save.
 
 
 def _pieces(windows: Callable[[range], Iterator[Arrays]], steps: range, limit: float) -> Iterator[Arrays]:
