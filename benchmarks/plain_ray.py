@@ -26,6 +26,7 @@ def private():
             "RAY_USAGE_STATS_REPORT_URL": "off:",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "AWS_EC2_METADATA_DISABLED": "true",
+            "RAY_worker_niceness": "0",  # As in the Ray that orray starts.
         }
 
 
