@@ -19,7 +19,7 @@ from benchmarks.shape import Shape
 from orray.data.simulators import tof
 
 RENDERED, CASES, FRAMES = 16, 4, 1024  # So many simulated frames are listed over and over, in each case.
-GPU = {"device": "cuda", "hidden": 2048, "loaders": (os.cpu_count(),)}
+GPU = {"device": "cuda", "hidden": 2048, "loaders": (os.process_cpu_count(),)}
 # Prototypes and queues are the ToF paper's, for one of its four GPUs. Warm-ups fill the queues.
 RACES = {
     "resnet50": ("ResNet-50, 8 pairs", 3, Shape("resnet50", 224, 8, 60, 200, 1, 50, queue=248, **GPU)),
@@ -50,7 +50,9 @@ def race(name, manifest, data):
     theirs, peak = apart(peer.pretrain, manifest, shape, True), peer.peak_rate(shape)
     for compiles, words in ((True, "as in a long run"), (False, "not compiled")):
         out = data.with_name(f"{name}-{compiles}")
-        lap = ours.pretrain(data, out, shape, engine="local", log_every=10, compile=compiles)
+        # A GPU's rows are stamped a log later, which the last one would not be.
+        length = dict.fromkeys(("steps", "checkpoint_every"), shape.steps + 10)
+        lap = ours.pretrain(data, out, shape, engine="local", log_every=10, compile=compiles, **length)
         waiting = mean(entry["data_wait"] for entry in lap.log[shape.warmup :] if "data_wait" in entry)
         goal = target if compiles else None
         row = rows.row(f"{title}, {words}", lap.rates, theirs, "pairs/s", "segments", goal, peak)
@@ -64,15 +66,15 @@ def main():
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("torch finds no GPU here")
-    print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores, torch {torch.__version__}")
-    print(f"Matrix-multiply peak: {matmul_peak('cuda') / 1e12:.0f} TFLOP/s\n\n{rows.HEADER}")
+    print(f"{torch.cuda.get_device_name()}, {os.process_cpu_count()} cores, torch {torch.__version__}")
+    print(f"Matrix-multiply peak: {matmul_peak('cuda') / 1e12:.0f} TFLOP/s\n\n{rows.table([])}")
     found = []
     with tempfile.TemporaryDirectory(prefix="orray-benchmarks-") as work:
         manifest, data = write_files(Path(work)), Path(work, "data")
         orray.ingest(manifest, data, engine="local")
         for name in options.races or RACES:
             for row in race(name, manifest, data):
-                notes = "data wait {data_wait:.1%}, {start_up:.0f} s to step 10".format(**row)
+                notes = "data wait {data_wait:.1%}, {start_up:.0f} s to the first log".format(**row)
                 print(rows.line(row), notes, flush=True)
                 found.append(row)
                 if options.json:

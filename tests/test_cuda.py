@@ -76,8 +76,8 @@ def replays(monkeypatch):
 @pytest.mark.parametrize("method", sorted(METHODS.keys() - {"coclr"}))
 def test_replayed_steps_equal_launched_ones(pairs, tmp_path, monkeypatch, replays, method):
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    settings = METHODS[method] | {"steps": 60, "checkpoint_every": 25, "encoder.norm": "batch"}
-    settings |= {"optimizer.lr": 0.02} | ({"method.dropout": 0.5} if method == "order" else {})
+    settings = METHODS[method] | {"steps": 200, "checkpoint_every": 75, "encoder.norm": "batch"}
+    settings |= {"optimizer.lr": 0.002} | ({"method.dropout": 0.5} if method == "order" else {})
     launched = pretrain(pairs, tmp_path / "launched", settings, graphs=False)
     assert not replays
     np.testing.assert_allclose(pretrain(pairs, tmp_path / "replayed", settings), launched, atol=1e-3)
@@ -85,10 +85,10 @@ def test_replayed_steps_equal_launched_ones(pairs, tmp_path, monkeypatch, replay
 
 
 def test_muon_replays_its_arithmetic(pairs, tmp_path, replays):
-    settings = TINY | {"optimizer.name": "muon", "optimizer.lr": 1e-4, "steps": 8, "graphs": False}
+    settings = TINY | {"optimizer.name": "muon", "optimizer.lr": 1e-4, "steps": 8, "method.queue": 0}
     expected = pretrain(pairs, tmp_path / "cpu", settings, device="cpu")
     np.testing.assert_allclose(pretrain(pairs, tmp_path / "gpu", settings), expected, atol=5e-3)
-    assert len(replays) == 8 - graphs.WARM_UP
+    assert len(replays) == 2 * (8 - graphs.WARM_UP)
 
 
 @pytest.mark.parametrize("change", [{"compile": True}, {"accumulate": 2}, {"precision": "fp16"}], ids=str)

@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -113,3 +114,14 @@ def test_fine_tuning_steps_can_be_replayed(tmp_path, replayable):
     test_segmentation.run(masks, tmp_path / "masks", **settings)
     orray.finetune(tracks, tmp_path / "actions", **TINY_MIXER | settings | {"recipe": "mesh-action"})
     assert [len(losses(tmp_path / name)) for name in ("activity", "masks", "actions")] == [3] * 3
+
+
+@pytest.mark.parametrize("optimizer", ["larc", "adamw"])
+def test_fp16_moves_the_weights_as_far_as_fp32(pairs, tmp_path, monkeypatch, optimizer):
+    monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=64))  # No overflow.
+    settings, moved = TINY | {"optimizer.name": optimizer, "optimizer.lr": 0.01, "checkpoint_every": 1}, []
+    for precision in ("fp16", "fp32"):
+        pretrain(pairs, tmp_path / precision, settings, precision=precision, steps=2)
+        before, after = (Run(str(tmp_path / precision)).load(n)["method"]["encoder.0.weight"] for n in (1, 2))
+        moved.append((after - before).norm().item())
+    assert moved[0] == pytest.approx(moved[1], rel=0.2)

@@ -47,7 +47,7 @@ def join(address: Address, rank: int, workers: int, seconds: float, device: torc
         if isinstance(address, str)
         else dist.TCPStore(*address, timeout=timeout)
     )
-    backend = "nccl" if device.type == "cuda" else "gloo"
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"  # The hosts have sums to make too.
     dist.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=timeout)
 
 

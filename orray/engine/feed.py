@@ -35,7 +35,8 @@ def batches(windows: Iterator[Arrays], device: torch.device) -> Iterator[Batch]:
 
 def _overlapped(steps: Iterator[Arrays], device: torch.device) -> Iterator[Batch]:
     """Copies on a stream of their own, so that they run beside the previous step's kernels."""
-    copying, computing = torch.cuda.Stream(device), torch.cuda.current_stream(device)
+    # Torch deals streams from a small pool for each priority, and records graphs on an ordinary one.
+    copying, computing = torch.cuda.Stream(device, priority=-1), torch.cuda.current_stream(device)
 
     def upload(arrays: Arrays) -> tuple[Batch, torch.cuda.Event]:
         torch.cuda.set_device(device)  # A new thread starts on the first GPU.

@@ -69,7 +69,7 @@ def train(
             saving = due or stopping
             rows = monitor.collect(everything=saving) if saving or done % config.log_every == 0 else []
             # Not at a stop, or its timing could decide which weights are the best.
-            score = _validate(method, job.validate) if due and job.validate else None
+            score = _validate(take_step, job.validate) if due and job.validate else None
             if score is not None:
                 rows[-1]["validation"], best = score, max(best, score)
             if journal:
@@ -86,7 +86,9 @@ def train(
 
 
 @torch.no_grad()
-def _validate(method: Method, validate: Callable[[Method], float]) -> float:
+def _validate(take_step: Step, validate: Callable[[Method], float]) -> float:
+    method = take_step.method
+    take_step.release()
     # On CPUs each worker keeps its own running statistics, and the first's are the ones saved.
     for norm in method.modules():
         if isinstance(norm, _BatchNorm):

@@ -29,11 +29,11 @@ class OptimizerConfig(Config):
     drops: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Listed] = Field([])
     """Shares of the run after which the rate falls tenfold, with commas between."""
 
-    def build(self, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+    def build(self, parameters: Iterable[Tensor], graphs: bool = False) -> torch.optim.Optimizer:
         if self.name == "larc":
             return Larc(parameters, self.lr, self.momentum, self.weight_decay)
         if self.name == "muon":
-            return Muon(parameters, self.lr, self.momentum, self.weight_decay)
+            return Muon(parameters, self.lr, self.momentum, self.weight_decay, graphs)
         if self.name == "sgd":
             return torch.optim.SGD(
                 parameters, self.lr, self.momentum, weight_decay=self.weight_decay, foreach=True

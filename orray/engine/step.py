@@ -12,7 +12,7 @@ from orray.engine import hardware
 from orray.engine.job import LoopConfig
 from orray.errors import OrrayError
 from orray.methods.base import Batch, Method
-from orray.ops.collectives import GradientSum, copy_from_first, world_size
+from orray.ops.collectives import GradientSum, copy_from_first, sum_across_workers, world_size
 from orray.ops.convolution import choose_cpu_kernels
 from orray.ops.graphs import Replay, Tensors
 from orray.ops.pieces import in_pieces
@@ -42,7 +42,7 @@ class Step:
         for weight in self.weights.values():
             copy_from_first(weight.data)  # Processors of another kind may draw other random numbers.
         self.precision = hardware.shared_precision(device, config.precision)
-        self.optimizer = config.optimizer.build(self.weights.values())
+        self.optimizer = config.optimizer.build(self.weights.values(), config.graphs)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == "fp16")
         self.sum = GradientSum(list(self.weights.values()))
         self.replay = Replay()
@@ -52,7 +52,7 @@ class Step:
 
     def __call__(self, batch: Batch, step: int, rate: float) -> Tensors:
         """The method's loss and statistics, from before the update."""
-        results = dict(self.replay(partial(self._differentiate, step), batch, self._phase(step)))
+        results = dict(self.replay(partial(self._differentiate, step), batch, self._phase(batch, step)))
         for name, weight in self.weights.items():
             weight.grad = results.pop(GRADIENT + name, None)
         for weight in self.method.frozen(step):
@@ -60,17 +60,24 @@ class Step:
         self.sum()
         for group in self.optimizer.param_groups:
             group["lr"] = rate
+        self.scaler.unscale_(self.optimizer)  # Left to a fused kernel, it would come after LARC's norms.
         with hardware.autocast(self.device, self.precision):  # For Muon's matrix products.
             self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
         return {name: value.clone() for name, value in results.items()}
 
-    def _phase(self, step: int) -> Hashable:
+    def release(self) -> None:
+        """Give the graph's memory back. Whoever uses the method meanwhile may also move its weights."""
+        self.replay = Replay()
+
+    def _phase(self, batch: Batch, step: int) -> Hashable:
         if not self.replays or (phase := self.method.phase(step)) is None:
             return None
-        # A graph holds the weights' addresses, and a validation may have moved them.
-        return phase, *(weight.data_ptr() for weight in self.weights.values())
+        # NCCL wants all workers to record and replay together, though each pads its own images.
+        # The hosts compare notes, so no GPU waits for this.
+        shapes = hash(tuple((each.shape, each.dtype) for each in batch.values()))
+        return phase, sum_across_workers(torch.tensor([shapes >> 16])).item()
 
     def _differentiate(self, step: int, batch: Batch) -> Tensors:
         with hardware.autocast(self.device, self.precision):

@@ -9,6 +9,7 @@ from orray.errors import OrrayError
 
 Tensors = dict[str, Tensor]
 WARM_UP = 3  # Plain calls first, in which cuDNN searches, the compiler runs and NCCL connects.
+WORTH_RECORDING = 10  # Replays. After a graph that had fewer, the next is put off for twice as long.
 
 
 class Replay:
@@ -18,6 +19,7 @@ class Replay:
     """
 
     def __init__(self) -> None:
+        self.warm_up = WARM_UP
         self._start(None)
 
     def _start(self, key: object) -> None:
@@ -33,9 +35,11 @@ class Replay:
         """
         key = phase, [(name, tensor.shape, tensor.dtype) for name, tensor in inputs.items()]
         if key != self.key:
+            if self.graph and self.calls < self.warm_up + WORTH_RECORDING:
+                self.warm_up *= 2
             self._start(key)
         self.calls += 1
-        if phase is None or self.calls <= WARM_UP or not all(each.is_cuda for each in inputs.values()):
+        if phase is None or self.calls <= self.warm_up or not all(each.is_cuda for each in inputs.values()):
             return function(inputs)
         if self.graph is None:
             self.inputs = {name: torch.empty_like(tensor) for name, tensor in inputs.items()}

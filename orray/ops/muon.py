@@ -42,10 +42,17 @@ def _updates(slopes: Tensors) -> Tensors:
 class Muon(torch.optim.AdamW):
     """Unlike torch's, it takes convolutions, as matrices with a row for each output channel."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float, weight_decay: float) -> None:
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float,
+        momentum: float,
+        weight_decay: float,
+        graphs: bool = False,
+    ) -> None:
         super().__init__(parameters, lr, (momentum, 0.999), weight_decay=weight_decay, fused=True)
         self._step_supports_amp_scaling = False  # So that fp16's scaler skips a step that overflowed.
-        self.replay = Replay()
+        self.replay, self.phase = Replay(), 0 if graphs else None
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -61,7 +68,7 @@ class Muon(torch.optim.AdamW):
             torch._foreach_lerp_(velocities, slopes, 1 - momentum)
             torch._foreach_lerp_(slopes, velocities, momentum)
             ahead = {str(number): slope.movedim(1, -1) for number, slope in enumerate(slopes)}
-            updates = self.replay(_updates, ahead, phase=0)
+            updates = self.replay(_updates, ahead, self.phase)
             torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
             stored = [weight.movedim(1, -1) for weight in weights]
             torch._foreach_add_(stored, [updates[name] for name in ahead], alpha=-rate)
