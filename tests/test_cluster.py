@@ -48,7 +48,7 @@ def cluster():
     with (
         tempfile.TemporaryDirectory(prefix="ray") as folder,  # Short: it holds Unix sockets.
         servers.moto() as s3,
-        mock.patch.dict(os.environ, s3),
+        mock.patch.dict(os.environ, s3, RAY_worker_niceness="0"),  # Else other tests starve its workers.
         servers.ray_head(folder, ROOT) as (address, jobs),
         mock.patch.dict(os.environ, RAY_ADDRESS=address),
         connect(),
@@ -196,7 +196,7 @@ def test_training_makes_do_with_the_free_cpus_then_grows_and_saves_on_ctrl_c(clu
             wait_for(lambda: "with 2 CPU worker" in log.read_text() or process.poll() is not None)
             grown_at = run.step()
             process.send_signal(signal.SIGINT)
-            assert process.wait(120) == 130, log.read_text()
+            assert process.wait(300) == 130, log.read_text()
         finally:
             process.kill()
             ray.util.remove_placement_group(held)

@@ -58,8 +58,9 @@ class _Workers(WorkerGroup):
     def _create_placement_group(self, *arguments: Any) -> DefaultPlacementGroupHandle:
         return DefaultPlacementGroupHandle(self.places.group)
 
-    def _create_workers(self, count: int, group: Any, each: dict[str, float], **options: Any) -> list[Worker]:
-        found = ray.get([actor.get_metadata.remote() for actor in self.places.actors])
+    def _create_workers(self, *arguments: Any, **options: Any) -> list[Worker]:
+        each = self._worker_group_context.resources_per_worker
+        found: list[Any] = ray.get([actor.get_metadata.remote() for actor in self.places.actors])
         return self._assign_worker_ranks(
             [
                 Worker(actor, found[bundle], each, placement_group_bundle_index=bundle)
@@ -76,7 +77,7 @@ class _AsReserved(FixedScalingPolicy):
 
 
 class Controller(TrainController):
-    worker_group_cls = _Workers
+    worker_group_cls: Any = _Workers
 
     def __init__(self, scaling_policy: FixedScalingPolicy, **others: Any) -> None:
         # Not for longer: workers would inherit them, and so could not use the processes that Ray keeps ready.

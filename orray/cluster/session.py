@@ -33,6 +33,7 @@ SYSTEM = {
     "event_stats": False,  # Every process would log pages of them each minute.
     "enable_metrics_collection": False,  # With no dashboard, nothing reads these two.
     "task_events_report_interval_ms": 0,
+    "worker_niceness": 0,  # By default 15, at which any other program takes training's cores.
     "idle_worker_killing_time_threshold_ms": 10_000,  # Processes that start with Ray wait for the trainer.
 }
 NAMESPACE = "orray-private"

@@ -9,8 +9,9 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-import ray
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 CUT_OFF_SECONDS = 20  # How long a worker lives without an answer from the head.
 POLL_SECONDS = 0.25
@@ -64,5 +65,5 @@ class Tether:
         return _store().internal_kv_get(self.key + name, _SPACE, timeout=CUT_OFF_SECONDS)
 
 
-def _store() -> ray._raylet.GcsClient:
-    return ray._private.worker.global_worker.gcs_client
+def _store() -> Any:
+    return internal_kv_get_gcs_client()

@@ -6,18 +6,19 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import ray
 import torch
 from ray.actor import ActorHandle
 from ray.exceptions import RayActorError, RayError
-from ray.train import FailureConfig, Result, RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.torch import TorchTrainer
 from ray.train.v2._internal.callbacks import AcceleratorSetupCallback
 from ray.train.v2._internal.callbacks.state_manager import StateManagerCallback
 from ray.train.v2._internal.exceptions import RayTrainError, WorkerHealthCheckFailedError
 from ray.train.v2._internal.execution.worker_group import RayTrainWorker
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.exceptions import TrainingFailedError
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from orray import storage
@@ -78,9 +79,7 @@ def _outlast_workers(reserved: Reservation) -> list[str]:
 
 def _cause(error: Exception) -> OrrayError | None:
     """The failure that explains the others: when one worker ends, its peers' collectives fail too."""
-    failures = [*getattr(error, "worker_failures", {}).values()] or [
-        getattr(error, "controller_failure", error)
-    ]
+    failures = [*getattr(error, "worker_failures", {0: getattr(error, "controller_failure", error)}).values()]
     for failure in failures:
         if isinstance(failure, OrrayError):
             return type(failure)(str(failure))
@@ -99,7 +98,7 @@ def _cause(error: Exception) -> OrrayError | None:
 def _start_workers(reserved: Reservation) -> list[ActorHandle]:
     """Before Ray Train's controller, so that they import their libraries while it imports its own."""
     layout, modules = reserved.layout, [name for name in SLOW_IMPORTS if name in sys.modules]
-    kind = ray.remote(num_cpus=layout.cpus, num_gpus=int(layout.gpu))(RayTrainWorker)
+    kind: Any = ray.remote(num_cpus=layout.cpus, num_gpus=int(layout.gpu))(RayTrainWorker)
     places = (PlacementGroupSchedulingStrategy(reserved.group, bundle) for bundle in range(layout.workers))
     actors = [kind.options(scheduling_strategy=place).remote() for place in places]
     for actor in actors if not layout.gpu else ():  # CUDA must not start before Ray Train shares the GPUs.
@@ -117,7 +116,7 @@ class _Trainer(TorchTrainer):
         self.watch, once = watch, FailureConfig(controller_failure_limit=0, max_preemption_failures=0)
         super().__init__(
             work,
-            torch_config=places,
+            torch_config=cast(Any, places),
             scaling_config=ScalingConfig(
                 num_workers=layout.workers, use_gpu=layout.gpu, resources_per_worker=layout.each
             ),
@@ -128,9 +127,9 @@ class _Trainer(TorchTrainer):
         listed = [StateManagerCallback(datasets={})] if ray._private.worker.get_dashboard_url() else []
         return [AcceleratorSetupCallback(self.backend_config, self.scaling_config), *listed]
 
-    def _initialize_and_run_controller(self, **settings: Any) -> Result:
+    def _initialize_and_run_controller(self, **settings: Any) -> Any:
         here = nodes.on(ray.get_runtime_context().get_node_id())
-        controller = ray.remote(num_cpus=0, label_selector=here)(Controller).remote(**settings)
+        controller: Any = ray.remote(num_cpus=0, label_selector=here)(Controller).remote(**settings)
         try:
             running = controller.run.remote()
             while not ray.wait([running], timeout=WATCH_SECONDS)[0]:

@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 import ray.train
 import torch
@@ -39,7 +40,7 @@ def work(attempt: Attempt, layout: Layout, tether: Tether) -> None:
         if rank == 0:
             tether.tell(pickle.dumps(rendezvous.serve()))
         rendezvous.join(pickle.loads(tether.hear()), rank, layout.workers, attempt.timeout, device)
-        hosts = (
+        hosts: Any = (
             dist.new_group(backend="gloo", timeout=timedelta(seconds=attempt.timeout)) if layout.gpu else None
         )
         stop = partial(_agree, asked, hosts, attempt.job.config.log_every if layout.gpu else 1)

@@ -45,14 +45,9 @@ def pretrain(
     Without `data`, this is a short run on simulated data.
     """
     base = read_recipe(recipe)
-    if (
-        command := "finetune"
-        if "task" in base
-        else "sweep"
-        if {"finetune", "rows", "search"} & {*base}
-        else None
-    ):
-        raise OrrayError(f"The recipe {str(recipe)!r} is for `orray {command}`.")
+    for command, marks in (("finetune", {"task"}), ("sweep", {"finetune", "rows", "search"})):
+        if marks & {*base}:
+            raise OrrayError(f"The recipe {str(recipe)!r} is for `orray {command}`.")
     given = flatten(settings) | {name: uri for name, uri in (("data", data), ("out", out)) if uri is not None}
     demo = "data" not in base | given
     config = PretrainConfig.parse(*([DEMO, base, {"steps": DEMO_STEPS}] if demo else [base]), given)

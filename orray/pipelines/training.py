@@ -1,7 +1,7 @@
 """What the commands that train have in common: their settings, and a stage that outlasts faults."""
 
 from contextlib import suppress
-from typing import Self, cast
+from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -77,7 +77,8 @@ def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Re
         return
     with placement.cluster(config.engine), interrupts.deferred() as interrupted:
         launcher = (InProcess if config.engine == "local" else OnCluster)(job, config, report, interrupted)
-        failures, start = 0, cast(int | None, furthest)
+        failures = 0
+        start: int | None = furthest  # None until the run is rewound again, which may fail too.
         while not interrupted():
             try:
                 if (start := job.run.rewind() if start is None else start) == job.steps:
