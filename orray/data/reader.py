@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,15 +43,18 @@ class ShardSource:
     def windows(self, steps: range, lanes: range) -> Iterator[Arrays]:
         """Runs of steps as `gather` gives them (S, L, frames, ...), with the rest of the plan's picks."""
         plan, start, turns = self.plan, steps.start, 1
-        while start < steps.stop:
-            stop = min((start // plan.chunk + turns) * plan.chunk, steps.stop)
-            picks = plan.picks(range(start, stop), lanes)
-            recordings = np.broadcast_to(picks.recordings[..., None], picks.rows.shape)
-            window = gather(self.root, plan.recordings, recordings, picks.rows, plan.sampling.streams)
-            yield window | {"sample": picks.samples, "recording": picks.recordings, "draws": picks.draws}
-            # A window has a fixed cost, so small ones take several chunks from each lane.
-            step_bytes = sum(array.nbytes for array in window.values()) // (stop - start)
-            start, turns = stop, max(1, min(WINDOW_BYTES // step_bytes, MAX_WINDOW_STEPS) // plan.chunk)
+        with _pool(self.root) as pool:  # One for the run: malloc gives each new thread a heap that stays.
+            while start < steps.stop:
+                stop = min((start // plan.chunk + turns) * plan.chunk, steps.stop)
+                picks = plan.picks(range(start, stop), lanes)
+                recordings = np.broadcast_to(picks.recordings[..., None], picks.rows.shape)
+                window = gather(
+                    self.root, plan.recordings, recordings, picks.rows, plan.sampling.streams, pool
+                )
+                yield window | {"sample": picks.samples, "recording": picks.recordings, "draws": picks.draws}
+                # A window has a fixed cost, so small ones take several chunks from each lane.
+                step_bytes = sum(array.nbytes for array in window.values()) // (stop - start)
+                start, turns = stop, max(1, min(WINDOW_BYTES // step_bytes, MAX_WINDOW_STEPS) // plan.chunk)
 
 
 def in_pieces(windows: Iterator[Arrays], limit: float) -> Iterator[Arrays]:
@@ -70,7 +74,12 @@ def usual_period(root: str, recordings: list[Recording]) -> float:
 
 
 def gather(
-    root: str, recordings: list[Recording], which: np.ndarray, rows: np.ndarray, streams: Sequence[str]
+    root: str,
+    recordings: list[Recording],
+    which: np.ndarray,
+    rows: np.ndarray,
+    streams: Sequence[str],
+    pool: ThreadPoolExecutor | None = None,
 ) -> Arrays:
     """Row `rows[i]` of recording `which[i]`, for index arrays of one shape (...).
 
@@ -103,15 +112,19 @@ def gather(
                 if "size" in arrays:
                     arrays["size"][slot] = found.streams[streams[0]][row].shape[:2]
 
-    with ThreadPoolExecutor(REMOTE_THREADS if storage.is_remote(root) else DISK_THREADS) as pool:
-        # This thread copies first, and so makes the arrays. malloc keeps a heap for each thread, up to eight
-        # a core, and if the pool's passing threads made them, every heap would grow to hold a few windows.
+    with nullcontext(pool) if pool else _pool(root) as threads:
+        # This thread copies first, and so makes the arrays. Otherwise each thread's heap would grow to hold
+        # a few windows.
         with lock:
-            others = pool.map(fetch, [*wanted][1:])
+            others = threads.map(fetch, [*wanted][1:])
             for key in [*wanted][:1]:
                 fetch(key)
         list(others)
     return {name: array.reshape(*rows.shape, *array.shape[1:]) for name, array in arrays.items()}
+
+
+def _pool(root: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(REMOTE_THREADS if storage.is_remote(root) else DISK_THREADS)
 
 
 def _with_room(array: np.ndarray | None, count: int, value: np.ndarray) -> np.ndarray:
