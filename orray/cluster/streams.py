@@ -3,6 +3,7 @@
 import logging
 import pickle
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -108,6 +109,7 @@ class _Generators(Datasource):
 
 def _dataset(generators: Sequence[Produce], **resources: Any) -> Dataset:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # Nothing else bounds the retries.
     context = DataContext.get_current().copy()
     context.execution_options.preserve_order = True
     context.target_max_block_size = 1  # Each item is a block, sent as soon as it is made.

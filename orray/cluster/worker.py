@@ -3,13 +3,10 @@
 import pickle
 import threading
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
-from typing import Any
 
 import ray.train
 import torch
-import torch.distributed as dist
 from ray.train.torch import get_device
 
 from orray.cluster import rendezvous
@@ -19,6 +16,7 @@ from orray.cluster.tether import Tether
 from orray.engine.allocator import keep_freed_memory
 from orray.engine.job import Job
 from orray.engine.loop import Report, train
+from orray.ops.collectives import sum_across_workers
 
 
 @dataclass(frozen=True)
@@ -40,17 +38,11 @@ def work(attempt: Attempt, layout: Layout, tether: Tether) -> None:
         if rank == 0:
             tether.tell(pickle.dumps(rendezvous.serve()))
         rendezvous.join(pickle.loads(tether.hear()), rank, layout.workers, attempt.timeout, device)
-        hosts: Any = (
-            dist.new_group(backend="gloo", timeout=timedelta(seconds=attempt.timeout)) if layout.gpu else None
-        )
-        stop = partial(_agree, asked, hosts, attempt.job.config.log_every if layout.gpu else 1)
+        stop = partial(_agree, asked, attempt.job.config.log_every if layout.gpu else 1)
         # A report may end the run, and only the first worker knows when its checkpoint is stored.
         train(attempt.job, device, read_ahead, attempt.report if rank == 0 else None, attempt.start, stop)
 
 
-def _agree(asked: threading.Event, hosts: dist.ProcessGroup | None, every: int, step: int) -> bool:
+def _agree(asked: threading.Event, every: int, step: int) -> bool:
     """Whether any worker has been asked to stop. The hosts vote, so no GPU waits for the count."""
-    if step % every:
-        return False
-    dist.all_reduce(votes := torch.tensor([int(asked.is_set())]), group=hosts)
-    return bool(votes)
+    return step % every == 0 and bool(sum_across_workers(torch.tensor([int(asked.is_set())])))
