@@ -36,6 +36,9 @@ SYSTEM = {
     "worker_niceness": 0,  # By default 15, at which any other program takes training's cores.
     "idle_worker_killing_time_threshold_ms": 10_000,  # Processes that start with Ray wait for the trainer.
 }
+# A task on a node that falls silent is retried only once a ping goes unanswered, by default after 7 minutes.
+# Ray's servers allow one ping a minute.
+PINGS = {"RAY_grpc_client_keepalive_time_ms": "60000", "RAY_grpc_client_keepalive_timeout_ms": "30000"}
 NAMESPACE = "orray-private"
 QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 
@@ -60,6 +63,7 @@ def connect() -> Iterator[None]:
 
 
 def _join() -> None:
+    os.environ.update(PINGS | os.environ)
     # Ray refuses variables that the job sets as well, and hands those to every worker anyway.
     job = os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
     variables = {
