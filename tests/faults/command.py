@@ -89,9 +89,9 @@ class Command:
         assert last.startswith("orray: ") and message in last, self.said()
 
     @contextmanager
-    def mid_upload(self, fault):
+    def mid_upload(self, fault, work=None):
         """The block strikes when half of a file is on S3, and gets its sender. Ends when all of it is."""
-        with self.cluster.s3.catching(f"{self.out}/.*{self.work}") as upload:
+        with self.cluster.s3.catching(f"{self.out}/.*{work or self.work}") as upload:
             self.wait_for(lambda: upload.uri)
             with self.timing(fault):
                 before = len(self.stored())

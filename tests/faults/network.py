@@ -39,7 +39,7 @@ def enter(pid, *more):
 
 
 class Network(ExitStack):
-    """The switch, and a disk of a few megabytes that every machine mounts at `disk`."""
+    """The switch, and a small disk that every machine mounts at `disk`."""
 
     def __init__(self, folder):
         super().__init__()
@@ -51,7 +51,7 @@ class Network(ExitStack):
         setup = f"""
             ip link add switch up type bridge
             mount --bind {folder}/resolv.conf /etc/resolv.conf
-            mount --types tmpfs --options size=32m disk {self.disk}"""
+            mount --types tmpfs --options size=200m disk {self.disk}"""
         self.switch = self.enter_context(hold(SWITCH, setup))
 
     def run(self, command):

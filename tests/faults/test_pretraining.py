@@ -70,13 +70,16 @@ def unbroken(cluster, data, tmp_path_factory):
     return Pretraining(cluster, log, data=data, out="s3://orray/unbroken", **SETTINGS).finish()
 
 
-def assert_same_but_for_rounding(found, expected):
-    assert np.median(np.abs(np.diff(expected))) > 100 * ROUNDING  # So another batch would show.
-    np.testing.assert_allclose(found, expected, rtol=0, atol=ROUNDING)
+def assert_ends_as_one_process_does(run):
+    """Where the number of workers changes, so does the rounding."""
+    found, out = run.finish(), run.log.with_name("alone")
+    orray.pretrain(**run.settings | {"out": out, "engine": "local"})
+    assert np.median(np.abs(np.diff(losses(out)))) > 100 * ROUNDING  # So another batch would show.
+    np.testing.assert_allclose(found, losses(out), rtol=0, atol=ROUNDING)
 
 
 @pytest.mark.slow
-def test_a_run_outlives_a_worker_503s_and_a_node(pretrain, cluster, data, tmp_path):
+def test_a_run_outlives_a_worker_503s_and_a_node(pretrain, cluster):
     run = pretrain(steps=90)
     with run.mid_training("a worker killed") as node:
         run.kill_worker(node)
@@ -84,10 +87,8 @@ def test_a_run_outlives_a_worker_503s_and_a_node(pretrain, cluster, data, tmp_pa
         cluster.s3.fail("503", 3)
     with run.mid_training("a node lost") as node:
         cluster.lose(node)
-    found = run.finish()
+    assert_ends_as_one_process_does(run)
     assert run.worker_counts() == [2, 2, 1]
-    orray.pretrain(data, tmp_path / "alone", **SETTINGS | {"steps": 90}, engine="local")
-    assert_same_but_for_rounding(found, losses(tmp_path / "alone"))
 
 
 @pytest.mark.long
@@ -124,19 +125,19 @@ def test_a_run_outlives_half_written_checkpoints_and_its_driver(unbroken, pretra
 
 
 @pytest.mark.long
-def test_a_run_grows_with_the_cluster_and_leaves_a_partitioned_node_behind(unbroken, pretrain, cluster):
+def test_a_run_grows_with_the_cluster_and_leaves_a_partitioned_node_behind(pretrain, cluster):
     run = pretrain(workers=3)
     run.wait_for(run.step)
     run.welcome_a_node()
     with run.mid_upload("the checkpoints' writer cut off until replaced") as node:
         cluster.cut_off(node)
     node.plug_in()
-    assert_same_but_for_rounding(run.finish(), unbroken)
+    assert_ends_as_one_process_does(run)
     assert run.worker_counts() == [2, 3, 2]
 
 
 @pytest.mark.long
-def test_a_notice_of_preemption_costs_no_step(unbroken, pretrain, cluster):
+def test_a_notice_of_preemption_costs_no_step(pretrain, cluster):
     run, node = pretrain(checkpoint_every=1000), cluster.nodes[0]
     with cluster.s3.dawdling("GET", ".parquet", 1):
         run.wait_for(lambda: "step " in run.said())
@@ -147,7 +148,7 @@ def test_a_notice_of_preemption_costs_no_step(unbroken, pretrain, cluster):
             cluster.lose(node)
             cluster.s3.reset()
             run.wait_for(lambda: len(losses(run.out)) > saved)
-    assert_same_but_for_rounding(run.finish(), unbroken)
+    assert_ends_as_one_process_does(run)
     assert f"Resuming from step {saved}:" in run.said()
 
 

@@ -11,6 +11,7 @@ from tests.helpers import losses, write_recipe
 
 pytestmark = pytest.mark.long
 TRAIN = {"steps": 12, "checkpoint_every": 2, "batch_size": 2, "precision": "fp32"}
+THIRD = r"step-0+6\.pt$"  # Of a trial's checkpoints.
 RECIPE = {
     "finetune": "segmentation-small",
     "settings": {"views.size": 16, "encoder.norm": "group", "train": TRAIN},
@@ -42,8 +43,10 @@ def unbroken(settings, tmp_path_factory):
 
 
 @pytest.fixture
-def sweep(unbroken, start, settings):
-    return start(Sweep, **settings)
+def sweep(unbroken, start, settings, cluster):
+    """Under way, and with slow uploads, so that it lasts."""
+    with cluster.s3.dawdling("PUT", Sweep.work, 1):
+        yield start(Sweep, **settings)
 
 
 def test_a_sweep_outlives_a_trial_s3_and_its_driver(sweep, cluster, unbroken):
@@ -53,9 +56,9 @@ def test_a_sweep_outlives_a_trial_s3_and_its_driver(sweep, cluster, unbroken):
         cluster.s3.fail("503", 20)
     with sweep.mid_upload("S3 down for 60 s"):
         cluster.s3.fail("down", 60)
-    with sweep.mid_upload("the driver killed, a checkpoint truncated, started again"):
+    with sweep.mid_upload("the driver killed, a checkpoint truncated, started again", THIRD) as node:
         sweep.kill()
-        damage.truncate(sweep.stored()[-1])
+        damage.truncate([upload.uri for upload in sweep.uploads() if upload.sender == node.address][-1])
         sweep.start()
     assert sweep.finish() == unbroken
     assert any(uri.endswith(".damaged") for uri in storage.walk(sweep.out))
