@@ -125,7 +125,7 @@ class _Trainer(TorchTrainer):
 
     def _create_default_callbacks(self) -> list[Any]:
         listed = [StateManagerCallback(datasets={})] if ray._private.worker.get_dashboard_url() else []
-        return [AcceleratorSetupCallback(self.backend_config, self.scaling_config), *listed]
+        return [AcceleratorSetupCallback(self.backend_config, cast(Any, self.scaling_config)), *listed]
 
     def _initialize_and_run_controller(self, **settings: Any) -> Any:
         here = nodes.on(ray.get_runtime_context().get_node_id())
