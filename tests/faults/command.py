@@ -99,12 +99,11 @@ class Command:
                 upload.cut.set()
                 self.wait_for(lambda: upload.uri in self.stored()[before:])
 
-    def welcome_a_node(self):
+    def welcome_a_node(self, upload_seconds=1):
         """Add a node, and wait for its first work. Slow uploads make the command last until then."""
-        with self.timing("a node joins"):
-            with self.cluster.s3.dawdling("PUT", self.work, 1):
-                node = self.cluster.add_node()
-                self.wait_for(lambda: node.processes(self.worker))
+        with self.timing("a node joins"), self.cluster.s3.dawdling("PUT", self.work, upload_seconds):
+            node = self.cluster.add_node()
+            self.wait_for(lambda: node.processes(self.worker))
             self.wait_for_work_by(node)
 
     def wait_for_work_by(self, node):

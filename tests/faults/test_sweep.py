@@ -66,7 +66,7 @@ def test_a_sweep_outlives_a_trial_s3_and_its_driver(sweep, cluster, unbroken):
 
 def test_a_sweep_uses_a_new_node_and_outlives_an_old_one(sweep, cluster, unbroken):
     sweep.wait_for(sweep.stored)
-    sweep.welcome_a_node()
+    sweep.welcome_a_node(upload_seconds=5)
     with sweep.mid_upload("a node lost") as node:
         cluster.lose(node)
     assert sweep.finish() == unbroken
