@@ -35,7 +35,7 @@ def suite(bench):
             warmup=1,
         )
         steps = (partial(next, side(model, cycle(frames))) for side in (_live, _plain_live))
-        name = f"live, a 640x480 frame, {title}, against a plain loop that keeps the GRU's state"
+        name = f"live, a 640x480 frame, {title}, against a loop that keeps the GRU's state"
         yield race(
             name, *steps, "ms", FRAMES, 2, partial(np.testing.assert_allclose, atol=0.05), over="frames"
         )
@@ -63,7 +63,7 @@ def _plain_live(model, frames):
     encoder, scaler, step = plain.as_trained(model), model.timeline.scaler, Stepper(*model.timeline.members)
     sums = torch.zeros(3, len(scaler.mean), dtype=torch.float64)
     for frame in frames:
-        batch = plain.as_batch([plain.shrunk(*map(Image.fromarray, frame))])
+        batch = plain.as_batch([[plain.shrunk(*map(Image.fromarray, frame))]])
         yield (
             step(scaler(plain.features(encoder, batch, model.config.views.size), sums)).softmax(-1)[0].numpy()
         )

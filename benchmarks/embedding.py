@@ -49,5 +49,5 @@ def _batches(data):
 
 
 def _plain(model, batches):
-    encoder = plain.as_trained(model).to(memory_format=torch.channels_last)
+    encoder = plain.as_trained(model)
     return torch.cat([plain.features(encoder, batch, model.config.views.size) for batch in batches]).numpy()

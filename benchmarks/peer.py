@@ -107,7 +107,7 @@ def pretrain(manifest, shape, tuned):
     keep_freed_memory()
     if len(shape.loaders) == 1:
         return rates(shape, *shape.loaders)
-    trial = replace(shape, warmup=2, segment=max(1, shape.segment // 5))
+    trial = replace(shape, warmup=4, segment=max(1, shape.segment // 4))
     return rates(shape, max(shape.loaders, key=lambda workers: sum(rates(trial, workers))))
 
 

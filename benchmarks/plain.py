@@ -1,7 +1,7 @@
-"""Trained models as a plain PyTorch script would run them on image files."""
+"""Trained models as a tuned PyTorch script would run them on image files."""
 
-from functools import lru_cache
-from itertools import groupby
+from concurrent.futures import ThreadPoolExecutor
+from itertools import batched, groupby
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +11,23 @@ from PIL import Image
 import orray
 from benchmarks.files import frames_of
 from orray.data.transforms import whole_boxes
+from orray.engine.hardware import place
 from orray.methods.clips import joined_features
 from orray.methods.pretext import MODALITIES
 from orray.methods.segmentation import Segmentation
 from orray.pipelines.finetuning.features import looks
 from orray.pipelines.serving.model import blank_encoder
 
+BATCH = 16
+
 
 def as_trained(model):
-    """The network as PyTorch builds it: with its batch norms, and channels first."""
-    config, (encoder, width) = model.config, blank_encoder(model.config)
-    if model.kind != "segmentation":
-        encoder.load_state_dict(model.bundle.state("encoder."))
-        return encoder
-    network = Segmentation((encoder, width), config.inputs, len(model.classes), config.views, True)
-    network.load_state_dict(model.bundle.state())
+    """The network as PyTorch builds it, with its batch norms, and channels-last."""
+    config, (network, width) = model.config, blank_encoder(model.config)
+    if model.kind == "segmentation":
+        network = Segmentation((network, width), config.inputs, len(model.classes), config.views, True)
+    network.load_state_dict(model.bundle.state("" if model.kind == "segmentation" else "encoder."))
+    place(network, torch.device("cpu"))
     return network.eval()
 
 
@@ -36,10 +38,13 @@ def shrunk(grey, deep):
     return np.array(grey.resize(size, Image.Resampling.BOX)), np.where(deep == 65535, 0, deep)
 
 
-def as_batch(clip):
-    """One sample, from a list of pairs of arrays."""
-    intensity, depth = (torch.from_numpy(np.stack(stream))[None] for stream in zip(*clip, strict=True))
-    return {"intensity": intensity, "depth": depth, "size": torch.tensor([[depth.shape[2:]] * len(clip)])}
+def as_batch(clips):
+    """From a list of samples, each a list of pairs of arrays."""
+    intensity, depth = (
+        torch.from_numpy(np.array([[pair[stream] for pair in clip] for clip in clips])) for stream in (0, 1)
+    )
+    sizes = torch.tensor(depth.shape[2:]).expand(*depth.shape[:2], 2)
+    return {"intensity": intensity, "depth": depth, "size": sizes}
 
 
 @torch.no_grad()
@@ -58,12 +63,24 @@ def predict(run, manifest, out):
 
 
 def _read(frame):
-    return shrunk(Image.open(frame["intensity"]).convert("L"), Image.open(frame["depth"]))
+    grey = Image.open(frame["intensity"])
+    grey.draft("L", grey.size)  # JPEG straight to grey.
+    return shrunk(grey.convert("L"), Image.open(frame["depth"]))
+
+
+def _batches(frames, clips):
+    """Of clips of rows. Each batch's frames are decoded once, on all cores."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for some in batched(clips, BATCH, strict=False):
+            rows = np.unique(some).tolist()
+            read = dict(zip(rows, pool.map(_read, (frames[row] for row in rows)), strict=True))
+            yield as_batch([[read[row] for row in clip] for clip in some])
 
 
 def _masks(_, network, frames, folder):
-    for number, frame in enumerate(frames):
-        Image.fromarray(next(network.predict(as_batch([_read(frame)])))).save(folder / f"{number:06d}.png")
+    batches = _batches(frames, np.arange(len(frames))[:, None])
+    for number, mask in enumerate(mask for batch in batches for mask in network.predict(batch)):
+        Image.fromarray(mask).save(folder / f"{number:06d}.png")
 
 
 def _timeline(model, encoder, frames, folder):
@@ -71,8 +88,7 @@ def _timeline(model, encoder, frames, folder):
     instants, rows = looks(config.temporal, times, 0, times[0])
     rows, repeats = np.unique(rows, return_inverse=True)
     clips = (rows[:, None] + model.clip_offsets(times[1] - times[0])).clip(0, len(frames) - 1)
-    read = lru_cache(64)(lambda row: _read(frames[row]))  # Clips overlap.
-    found = torch.cat([features(encoder, as_batch([*map(read, clip)]), config.views.size) for clip in clips])
+    found = torch.cat([features(encoder, batch, config.views.size) for batch in _batches(frames, clips)])
     clock = config.temporal.clock
     held = clock.hold(
         instants, found[repeats].numpy(), clock.between(times[0], times[-1]), config.temporal.hop - 1

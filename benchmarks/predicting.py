@@ -1,4 +1,4 @@
-"""From JPEG and PNG files to predictions: `orray predict` against a plain loop over the same model."""
+"""From JPEG and PNG files to predictions: `orray predict` against a tuned loop over the same model."""
 
 from functools import partial
 from pathlib import Path
@@ -36,7 +36,7 @@ def suite(bench):
         for frames in bench.sizes(*sizes):
             inputs = taught(bench, name), bench.manifest(frames)
             yield race(
-                f"predict, {frames:,} frames, {name}, against a plain loop",
+                f"predict, {frames:,} frames, {name}, against a tuned loop",
                 partial(bench.call, orray.predict, *inputs),
                 lambda inputs=inputs: plain.predict(*inputs, bench.fresh()),
                 warmup=int(frames == sizes[0]),
