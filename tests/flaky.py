@@ -48,6 +48,8 @@ class Flaky:
             response = Response(
                 "<Error><Code>InvalidAccessKeyId</Code><Message>No orray-test</Message></Error>", 403
             )
+        elif fault == "unknown":
+            response = Response("<Error><Code>NotImplemented</Code></Error>", 501)
         elif fault:
             response = Response(SLOW_DOWN, 503)
         return response(environ, start_response)

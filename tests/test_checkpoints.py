@@ -90,6 +90,14 @@ def test_with_no_whole_checkpoint_nothing_is_touched(run):
     assert files(run) == before
 
 
+def test_best_weights_that_are_left_alone_are_kept_aside(run):
+    best = train(run, [0.5, 0.9, 0.1]).chosen()
+    for step in run.checkpoints():
+        storage.remove(run.saved.uri(step))
+    assert run.rewind() == 0
+    torch.testing.assert_close(run.saved.load(f"earlier-{best['step']:08d}.pt")["method"], best["method"])
+
+
 def test_an_outage_is_not_taken_for_damage(flaky, monkeypatch):
     before = files(run := train(Run(flaky.uri), [1, 2]))
     monkeypatch.setenv("ORRAY_STORAGE_PATIENCE", "0")

@@ -11,6 +11,7 @@ from orray import storage
 from orray.cli import main
 from orray.engine.run import Run
 from orray.engine.step import Step
+from orray.pipelines import training
 from tests.helpers import TINY, TINY_PROGRESS, flags, losses
 
 SHORT = TINY | {"engine": "local", "steps": 8, "checkpoint_every": 3}
@@ -87,3 +88,20 @@ def test_a_stop_validates_nothing_and_leaves_the_best_weights_alone(videos, tmp_
     run = Run(str(tmp_path))
     assert (run.step(), run.chosen()["step"]) == (3, 2)
     assert [row["step"] for row in run.metrics() if "validation" in row] == [2]
+
+
+def test_a_restart_waits_for_storage_rather_than_spend_the_retries(pairs, unbroken, tmp_path):
+    listing, refusals = storage.listing, iter([OUTAGE] * 5)
+
+    def flaky(folder):
+        if not waiting and (error := next(refusals, None)):
+            raise error
+        return listing(folder)
+
+    with (
+        striking((4, OUTAGE)) as waiting,
+        mock.patch.object(training, "ASKING_SECONDS", 0),
+        mock.patch.object(storage, "listing", flaky),
+    ):
+        orray.pretrain(pairs, tmp_path, **SHORT, retries=1)
+    assert losses(tmp_path) == unbroken

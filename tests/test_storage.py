@@ -187,6 +187,13 @@ def test_a_lease_whose_answer_was_lost_is_still_held(flaky):
     assert storage.walk(flaky.uri) == [f"{flaky.uri}/a"]
 
 
+def test_a_server_without_conditional_writes_can_hold_a_lease(flaky):
+    flaky.fault = lambda request: "unknown" if "If-None-Match" in request.headers else None
+    with lease.holding(flaky.uri):
+        storage.write(f"{flaky.uri}/a", b"")
+    assert storage.walk(flaky.uri) == [f"{flaky.uri}/a"]
+
+
 def test_a_holder_that_has_lost_its_lease_changes_nothing(anywhere):
     storage.write(uri := f"{anywhere}/deep/a", b"theirs")
     with lease.holding(anywhere):

@@ -83,6 +83,8 @@ def _reserve(run: str, demand: Demand, waiting: Callable[[], None]) -> tuple[Lay
         if layout and group.wait(PLACING_SECONDS):
             return layout, group
         try:
+            if layout:
+                waiting()
             while not layout and not group.wait(1):
                 waiting()
         finally:

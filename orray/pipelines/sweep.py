@@ -6,7 +6,7 @@ from orray import storage
 from orray.config import read_recipe
 from orray.data.dataset import Dataset, digest
 from orray.engine.run import Run
-from orray.errors import OrrayError
+from orray.errors import Lost, OrrayError
 from orray.pipelines import placement
 from orray.pipelines.finetune import prepare
 from orray.pipelines.finetuning.config import FinetuneConfig
@@ -65,10 +65,10 @@ def _pretraining(config: SweepConfig) -> dict[str, PretrainConfig]:
 
 
 def _pretrain(config: PretrainConfig, trials: Trials, ledger: Ledger) -> None:
-    """If it fails, so do the trials that start from it, and the others go on."""
+    """If it fails by its own fault, so do the trials that start from it, and the others go on."""
     try:
         run_pretrain(config)
-    except storage.Superseded:
+    except Lost, storage.Superseded, storage.Unavailable:
         raise
     except OrrayError as error:
         for trial in ledger.waiting:

@@ -1,5 +1,7 @@
 """What the commands that train have in common: their settings, and a stage that outlasts faults."""
 
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -13,6 +15,7 @@ from orray.data.transforms import ViewConfig
 from orray.engine.hardware import DeviceName
 from orray.engine.job import Job
 from orray.engine.loop import Report
+from orray.engine.run import Run
 from orray.errors import Lost, OrrayError
 from orray.models.encoders import EncoderConfig
 from orray.models.motion import NetworkConfig
@@ -20,6 +23,8 @@ from orray.pipelines import interrupts, placement
 from orray.pipelines.launchers import InProcess, OnCluster
 from orray.pipelines.progress import following, say
 from orray.pipelines.sources import Source
+
+ASKING_SECONDS = 1
 
 
 class RunConfig(Config):
@@ -91,9 +96,8 @@ def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Re
                     return
                 say(f"Restarting: {reason}.")
             except (Lost, storage.Unavailable) as error:
-                with suppress(storage.Unavailable):
-                    if start is not None and (step := job.run.step()) > furthest:
-                        failures, furthest = 0, step
+                if (step := _stored_step(job.run, interrupted)) > furthest and start is not None:
+                    failures, furthest = 0, step
                 if (failures := failures + 1) > config.retries:
                     raise type(error)(
                         f"Gave up after {failures} failure(s) with no new checkpoint. {error} "
@@ -101,3 +105,14 @@ def train_stage(job: Job, config: RunConfig, subject: str, unit: str, report: Re
                     ) from error
                 say(f"Restarting: {str(error)[0].lower()}{str(error)[1:]}")
             start = None
+
+
+def _stored_step(run: Run, interrupted: Callable[[], bool]) -> int:
+    """Or 0, if storage stays down. Once an outage has passed its deadline, each request fails at once."""
+    deadline = time.monotonic() + storage.patience()
+    while True:
+        with suppress(storage.Unavailable):
+            return run.step()
+        if interrupted() or time.monotonic() > deadline:
+            return 0
+        time.sleep(ASKING_SECONDS)

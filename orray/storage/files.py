@@ -1,5 +1,6 @@
 """Reading, writing and listing. "There is no such file" is always the store's own answer."""
 
+import errno
 import os
 import posixpath
 import uuid
@@ -132,6 +133,10 @@ def create(uri: str, content: bytes) -> bool:
             return True
         except FileExistsError:
             pass
+        except OSError as error:
+            if error.errno != errno.ENOSYS:
+                raise
+            write(uri, content)  # A server with no conditional writes. The last of those who try wins.
     with suppress(Missing):
         return read(uri) == content  # It may be ours, by a request whose answer was lost.
     return False
