@@ -1,5 +1,7 @@
 """`orray sweep`: fine-tune over initialisation, labels, seed and hyperparameters, and report the table."""
 
+import errno
+import os
 from typing import Any, cast
 
 from orray import storage
@@ -47,6 +49,9 @@ def sweep(
                 _share_features(trials, dataset, ledger)
                 _run_trials(trials, ledger)
     report(config.out)
+    for trial in ledger.trials:
+        if os.strerror(errno.ENOSPC) in (trial.error or ""):  # No verdict on the trial: the table is short.
+            raise OrrayError(trial.error)
     if all(trial.status == "failed" for trial in ledger.trials):
         raise OrrayError(f"Every trial failed. The first said: {ledger.trials[0].error}")
     return ledger.document()
