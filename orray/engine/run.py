@@ -19,10 +19,11 @@ KEPT_CHECKPOINTS = 2
 TAIL_BYTES = 16_384  # Of the metrics: enough for the latest rows.
 WRITER = ".writer"  # Names the one journal that may write.
 # Settings that may change when a run resumes. The data is known by its fingerprint, not its path.
-FREE = {"data", "out", "engine", "workers", "device", "log_every", "checkpoint_every", "collapse_patience"}
-FREE |= {"keep_checkpoints"}
-FREE |= {"accumulate", "compile", "graphs"}
-FREE |= {"min_workers", "retries", "collective_timeout", "max_wait"}
+FREE = {
+    *("data", "out", "log_every", "checkpoint_every", "keep_checkpoints", "collapse_patience"),
+    *("engine", "device", "workers", "min_workers", "retries", "collective_timeout", "max_wait"),
+    *("accumulate", "compile", "graphs"),
+}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import torch.distributed as dist
 from orray.errors import OrrayError
 from orray.ops.collectives import rank, sum_across_workers, world_size
 
-LARGE_BYTES = 32 << 20  # About a bucket of gradients.
+LARGE_BYTES = 32 << 20  # Enough for the latency not to count.
 
 
 def all_reduce_speed(device: torch.device) -> str:
