@@ -41,8 +41,9 @@ class _Norm(torch.autograd.Function):
         _sum_moments(rows, guess, sums)
         offset, square = sums.sum(0) / count
         mean, variance = guess + offset, (square - offset * offset).relu_()
-        norm.running_mean.lerp_(mean, norm.momentum)
-        norm.running_var.lerp_(variance * (count / (count - 1)), norm.momentum)
+        # Unseen by autograd, as in torch's own norm, which may have saved them for a smaller crop.
+        norm.running_mean.data.lerp_(mean, norm.momentum)
+        norm.running_var.data.lerp_(variance * (count / (count - 1)), norm.momentum)
         norm.num_batches_tracked += 1
 
         precision = (variance + norm.eps).rsqrt_()
