@@ -94,6 +94,14 @@ class _Rest(ExecutionCallback):
             time.sleep(REST_SECONDS)
 
 
+class _Forget(ExecutionCallback):
+    """Ray Data keeps statistics of every block, and a stream may last for days."""
+
+    def on_execution_step(self, executor: Any) -> None:
+        for operator in executor._topology:
+            del getattr(operator, "_output_blocks_stats", [])[:-1]
+
+
 class _Generators(Datasource):
     def __init__(self, generators: Sequence[Produce]) -> None:
         super().__init__()
@@ -113,7 +121,7 @@ def _dataset(generators: Sequence[Produce], **resources: Any) -> Dataset:
     context = DataContext.get_current().copy()
     context.execution_options.preserve_order = True
     context.target_max_block_size = 1  # Each item is a block, sent as soon as it is made.
-    context.custom_execution_callback_classes = [*context.custom_execution_callback_classes, _Rest]
+    context.custom_execution_callback_classes = [*context.custom_execution_callback_classes, _Rest, _Forget]
     context.enable_progress_bars = context.print_on_execution_start = False
     with DataContext.current(context):
         return ray.data.read_datasource(
