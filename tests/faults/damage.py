@@ -22,7 +22,7 @@ def corrupt(uri):
 def fill(disk):
     """Returns the file that takes up all the room."""
     ballast = Path(disk, "ballast")
-    with suppress(OSError), ballast.open("wb", buffering=0) as file:
+    with suppress(OSError), ballast.open("ab", buffering=0) as file:
         while True:
             file.write(bytes(1 << 20))
     return ballast

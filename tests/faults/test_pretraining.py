@@ -173,6 +173,7 @@ def test_a_full_disk_stops_a_run_until_there_is_room(unbroken, pretrain, disk):
     run = pretrain(out=disk.out)
     with run.failing("a full disk", "No space left on device"):
         ballast = disk.fill()
+        run.wait_for(lambda: disk.fill() and run.has_ended())  # Each old checkpoint that goes makes room.
     ballast.unlink()
     run.start()
     assert run.finish() == unbroken

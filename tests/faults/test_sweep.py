@@ -15,7 +15,7 @@ THIRD = r"step-0+6\.pt$"  # Of a trial's checkpoints.
 RECIPE = {
     "finetune": "segmentation-small",
     "settings": {"views.size": 16, "encoder.norm": "group", "train": TRAIN},
-    "seeds": [0, 1, 2, 3, 4],
+    "seeds": [*range(8)],  # Enough to outlast four faults, on nodes that are left to work.
     "device": "cpu",
 }
 
