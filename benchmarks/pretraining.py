@@ -32,7 +32,9 @@ def resnet18(bench):
     title, shape = "ResNet-18 at 64 px", sized(bench, RESNET18)
     yield from _against_lightly(bench, title, shape, documented=None, tuned=2)
     against = _rows(bench, title, shape)
-    yield against("stock Ray Train and Ray Data", stock_lap(bench, shape).rates)
+    yield against("stock Ray Train and Ray Data, eight batches ahead", stock_lap(bench, shape).rates)
+    free = stock.pretrain(bench.manifest(), bench.fresh(), shape, held_back=False)
+    yield against("stock Ray Train and Ray Data, reading ahead freely", free.rates)
     yield against("our own `--engine local`", our_lap(bench, shape, "local").rates, target=0.9)
 
 

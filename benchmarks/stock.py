@@ -20,16 +20,16 @@ from benchmarks.shape import Lap
 BATCHES_AHEAD = 8  # Or a short run would be spent decoding frames that it never trains on.
 
 
-def pretrain(manifest, out, shape, cluster=None):
-    """`cluster` is the environment that joins a running one."""
+def pretrain(manifest, out, shape, cluster=None, held_back=True):
+    """`cluster` is the environment that joins a running one. Unless `held_back`, Ray reads ahead freely."""
     with plain_ray.private() as environment:
         started = time.time()
-        apart(_drive, manifest, out, shape, **cluster or environment)
+        apart(_drive, manifest, out, shape, held_back, **cluster or environment)
     finished = pickle.loads(Path(out, "finished").read_bytes())
     return Lap(finished[1] - started, shape.rates(finished))
 
 
-def _drive(manifest, out, shape):
+def _drive(manifest, out, shape, held_back):
     import ray
     from ray.data import ExecutionOptions, ExecutionResources
     from ray.train import DataConfig
@@ -39,11 +39,12 @@ def _drive(manifest, out, shape):
     frames = random.choices(frames_of(manifest), k=batches * shape.batch)
     data = ray.data.from_items(frames, override_num_blocks=batches // 2)
     ahead = ExecutionResources.for_limits(object_store_memory=BATCHES_AHEAD * shape.batch * 8 * shape.size**2)
+    limited = ExecutionOptions(resource_limits=ahead)
     plain_ray.trainer(
         partial(_work, out, shape),
         out,
         datasets={"train": data.map_batches(partial(_decode, shape.size), batch_size=shape.batch)},
-        dataset_config=DataConfig(execution_options=ExecutionOptions(resource_limits=ahead)),
+        dataset_config=DataConfig(execution_options=limited if held_back else None),
     ).fit()
 
 
