@@ -111,8 +111,8 @@ class Checkpoints:
             return
         if not state.get("has_best"):
             if best and not state:  # Whoever deleted the other checkpoints may have meant to keep this one.
-                storage.move(uri := self.uri(BEST), kept := self.uri(f"earlier-{best['step']:08d}.pt"))
-                print(f"With only {uri} left, training starts again. It is kept as {kept}.", file=sys.stderr)
+                storage.move(uri := self.uri(BEST), aside := self.uri(f"earlier-{best['step']:08d}.pt"))
+                print(f"With only {uri} left, training starts again. It is now {aside}.", file=sys.stderr)
             storage.remove(self.uri(BEST))
             return
         for kept in filter(None, map(self._whole, reversed(self.steps()))):
